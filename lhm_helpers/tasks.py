@@ -70,6 +70,7 @@ def map_tasks[Shared, Item](
     seed: int = 0,
     jobs: int | None = None,
     store: Store = None,
+    slow: bool = False,
 ) -> list[Any]:
     """Return `function(shared, item, rng)` for each item, in order.
 
@@ -80,6 +81,7 @@ def map_tasks[Shared, Item](
         jobs: How many cores to use. By default, all.
         store: A folder for finished results. A later call reuses one only if the data, the
             settings, the seed and this package's code are all unchanged.
+        slow: Each task is known to be long, so workers start at once.
     """
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs must be at least 1, not {jobs}. Leave it out to use every core.")
@@ -100,19 +102,17 @@ def map_tasks[Shared, Item](
         if index not in results
     ]
     stream = sys.__stderr__ if PROGRESS_TO_TERMINAL in os.environ else sys.stderr
-    finished = _finish(waiting, jobs or joblib.cpu_count())
+    finished = _finish(waiting, jobs or joblib.cpu_count(), 0 if slow else _WORTH_WORKERS)
     settings = {"total": len(items), "initial": len(results), "delay": 3, "mininterval": 1}
     results.update(iter(tqdm(finished, desc=label, file=stream, **settings)))
     return [results[index] for index in range(len(items))]
 
 
-def _finish(waiting: list[Any], jobs: int) -> Iterator[tuple[int, Any]]:
+def _finish(waiting: list[Any], jobs: int, patience: float) -> Iterator[tuple[int, Any]]:
     # The first tasks run here. That also compiles each kernel once, rather than once a worker.
     began = time.monotonic()
     with threadpool_limits(1):
-        while waiting and (
-            min(jobs, len(waiting)) == 1 or time.monotonic() - began < _WORTH_WORKERS
-        ):
+        while waiting and (min(jobs, len(waiting)) == 1 or time.monotonic() - began < patience):
             yield _perform(*waiting.pop(0))
     if waiting:
         with joblib.parallel_config("loky", inner_max_num_threads=1):
