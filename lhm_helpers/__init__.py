@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from lhm_helpers.errors import FitWarning, InputError
 
 if TYPE_CHECKING:
+    from lhm_helpers.calcium.fit import fit_calcium as fit_calcium
     from lhm_helpers.cohort.cohort import Cohort as Cohort
     from lhm_helpers.cohort.read import read_cohort as read_cohort
     from lhm_helpers.joint.bootstrap import bootstrap_markers as bootstrap_markers
@@ -33,6 +34,7 @@ _HOMES = {
     "scan_markers": "joint.scan",
     "bootstrap_markers": "joint.bootstrap",
     "fit_backward": "stroke.fit",
+    "fit_calcium": "calcium.fit",
     "fit_baseline_cox": "prediction.baselines",
     "fit_landmark_cox": "prediction.baselines",
     "Scorer": "prediction.scoring",

@@ -10,23 +10,22 @@ import pandas as pd
 
 from lhm_helpers.cohort.cohort import EVENT, count_set_aside
 from lhm_helpers.cohort.sample import Sample
+from lhm_helpers.cohort.usable import Usable
 from lhm_helpers.errors import FitWarning, InputError
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit(ABC):
+class Result[Rows: (Sample, Usable)](ABC):
     """A fitted model.
 
     Attributes:
-        loglik: The log-likelihood, in the user's units.
         status: "ok", or why the fit did not converge.
         sample: The measurements and people that were used.
     """
 
     title: str
-    loglik: float
     status: str
-    sample: Sample
+    sample: Rows
 
     @abstractmethod
     def _estimates(self) -> pd.DataFrame:
@@ -36,9 +35,13 @@ class Fit(ABC):
     def _remarks(self) -> list[str]:
         """The notes of a fit that converged."""
 
+    @abstractmethod
+    def _evidence(self) -> str:
+        """The figures that go with a claim of convergence."""
+
     @property
     def converged(self) -> bool:
-        """Whether the search ended at a maximum."""
+        """Whether the search ended at a maximum, or the chains agree."""
         return self.status == "ok"
 
     @property
@@ -47,11 +50,7 @@ class Fit(ABC):
 
     @property
     def visits(self) -> int:
-        return len(self.sample.y)
-
-    @property
-    def events(self) -> int:
-        return int((self.sample.status == EVENT).sum())
+        return len(self.sample.person)
 
     @property
     def set_aside(self) -> pd.DataFrame:
@@ -94,18 +93,39 @@ class Fit(ABC):
         if self._doubtful():
             warnings.warn(f"{self.title}: {self.notes[-1]}", FitWarning, stacklevel=3)
 
+    def _counts(self) -> str:
+        return f"{self.people:,} people, {self.visits:,} visits"
+
     def _heading(self) -> list[str]:
-        counts = f"{self.people:,} people, {self.visits:,} visits, {self.events:,} events"
+        counts = self._counts()
         if len(self.set_aside):
             counts += f"; {len(self.set_aside):,} rows set aside, see accounting()"
-        outcome = [f"Converged, log-likelihood {self.loglik:.2f}"] if self.converged else []
+        outcome = [f"Converged, {self._evidence()}"] if self.converged else []
         return [self.title, counts, *outcome, *self.notes]
 
     def __repr__(self) -> str:
-        table = self.summary().to_string(index=False, float_format="{:.4g}".format)
+        table = self.summary().to_string(index=False, float_format="{:.4g}".format, max_rows=60)
         return "\n".join([*self._heading(), table] if self.converged else self._heading())
 
     def _repr_html_(self) -> str:
-        table = self.summary().to_html(index=False, border=0, float_format="{:.4g}".format)
+        shown = self.summary()
+        table = shown.to_html(index=False, border=0, float_format="{:.4g}".format, max_rows=60)
         heading = "<br>".join(map(html.escape, self._heading()))
         return f'<div class="tex2jax_ignore"><p>{heading}</p>{table * self.converged}</div>'
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(Result[Sample]):
+    """A model of markers and an event. `loglik` is its log-likelihood, in the user's units."""
+
+    loglik: float
+
+    @property
+    def events(self) -> int:
+        return int((self.sample.status == EVENT).sum())
+
+    def _counts(self) -> str:
+        return f"{super()._counts()}, {self.events:,} events"
+
+    def _evidence(self) -> str:
+        return f"log-likelihood {self.loglik:.2f}"

@@ -1,8 +1,11 @@
 """Many tasks: in parallel, each with its own seed, resumable, with progress."""
 
+import ast
 import hashlib
+import io
 import json
 import os
+import pickle
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +26,9 @@ PROGRESS_TO_TERMINAL = "LHM_PROGRESS_TO_TERMINAL"
 # Starting workers takes about this long, so shorter jobs finish without them.
 _WORTH_WORKERS = 2.0
 
+_LIBRARIES = ["numpy", "scipy", "pandas", "numba", "formulaic", "statsmodels", "scikit-learn"]
+_LIBRARIES += ["pymc", "nutpie"]
+
 Store = str | os.PathLike[str] | None
 
 
@@ -33,15 +39,50 @@ def write_atomically(path: Path, text: str) -> None:
     partial.replace(path)
 
 
+def _module_file(name: str) -> Path:
+    return Path(__file__).parents[1].joinpath(*name.split(".")).with_suffix(".py")
+
+
 @cache
-def source_digest() -> str:
-    """A hash of this package's code and of the versions of the libraries that compute with it."""
+def _imported_by(name: str) -> frozenset[str]:
+    """The modules of this package that one of them imports."""
+    names = set()
+    for node in ast.walk(ast.parse(_module_file(name).read_bytes())):
+        if isinstance(node, ast.ImportFrom):
+            names |= {f"{node.module}", *(f"{node.module}.{each.name}" for each in node.names)}
+    return frozenset(each for each in names if _is_ours(each))
+
+
+def _is_ours(name: str) -> bool:
+    return name.startswith(f"{__package__}.") and _module_file(name).is_file()
+
+
+@cache
+def source_digest(modules: frozenset[str]) -> str:
+    """A hash of these modules, of all that they import, and of the numerical libraries' versions."""
+    reached: set[str] = set()
+    while new := modules - reached:
+        reached |= new
+        modules = modules.union(*map(_imported_by, new))
     digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
-        digest.update(path.read_bytes())
-    for library in ("numpy", "scipy", "pandas", "numba", "formulaic", "statsmodels"):
+    for name in sorted(reached):
+        digest.update(_module_file(name).read_bytes())
+    for library in _LIBRARIES:
         digest.update(version(library).encode())
     return digest.hexdigest()
+
+
+def _modules_in(*work: Any) -> frozenset[str]:
+    """The modules of this package that define the functions and objects in a piece of work."""
+    found = set()
+
+    class Noting(pickle.Pickler):
+        def reducer_override(self, thing: Any) -> Any:
+            found.add(str(getattr(thing, "__module__", "")))
+            return NotImplemented
+
+    Noting(io.BytesIO()).dump(work)
+    return frozenset(filter(_is_ours, found))
 
 
 def check_storable(function: Callable[..., Any], store: Store) -> None:
@@ -80,7 +121,7 @@ def map_tasks[Shared, Item](
         seed: With a task's position it fixes that task's `rng`, however many cores there are.
         jobs: How many cores to use. By default, all.
         store: A folder for finished results. A later call reuses one only if the data, the
-            settings, the seed and this package's code are all unchanged.
+            settings, the seed and the code that the work uses are all unchanged.
         slow: Each task is known to be long, so workers start at once.
     """
     if jobs is not None and jobs < 1:
@@ -89,7 +130,8 @@ def map_tasks[Shared, Item](
     if store is not None:
         check_storable(function, store)
         Path(store).mkdir(parents=True, exist_ok=True)
-        key = joblib.hash((function.__module__, function.__name__, shared, seed, source_digest()))
+        source = source_digest(_modules_in(function, shared, items))
+        key = joblib.hash((function.__module__, function.__name__, shared, seed, source))
         paths = [Path(store, f"{joblib.hash((key, *task))}.json") for task in enumerate(items)]
     results = {
         index: json.loads(path.read_text(encoding="utf-8"))

@@ -47,7 +47,7 @@ def test_an_interrupted_map_resumes_and_changed_work_is_redone(tmp_path, monkeyp
     assert newly_done() == ([], results)
     assert newly_done(shared="other data") == ([0, 1, 2, 3], results)
     assert newly_done(seed=1)[0] == [0, 1, 2, 3]
-    monkeypatch.setattr(tasks, "source_digest", lambda: "edited")
+    monkeypatch.setattr(tasks, "source_digest", lambda _: "edited")
     assert newly_done()[0] == [0, 1, 2, 3]
 
 

@@ -44,3 +44,40 @@ def age_at_time_zero(cohort: Cohort) -> np.ndarray:
             ids[impossible],
         )
     return offset
+
+
+def age_at_visits(cohort: Cohort, needed: np.ndarray) -> np.ndarray:
+    """Age in years at each visit. It must be known, and possible, wherever `needed` is true."""
+    roles, ids = cohort.roles, cohort.people["id"].to_numpy()[cohort.person]
+    if "age" in roles:
+        column = roles["age"]
+        age = cohort.visits[column].to_numpy(float)
+    elif "age_at_entry" in roles and "time" in roles:
+        column = roles["age_at_entry"]
+        offset = cohort.constant(column) - cohort.people.get("entry", 0.0)
+        age = offset.to_numpy(float)[cohort.person] + cohort.time
+    else:
+        raise InputError(
+            "This model needs a column for age (at the visit), or for both age_at_entry and time. "
+            "Name them in read_cohort, or under `columns` in the study file."
+        )
+    if (absent := needed & np.isnan(age)).any():
+        raise InputError(
+            f"In {cohort.source}, {column!r} is missing in {absent.sum():,} of the rows with a "
+            "measurement. Fill in the age, or remove those rows.",
+            ids[absent],
+        )
+    if (impossible := needed & ((age < 0) | (age > _OLDEST))).any():
+        raise InputError(
+            f"In {cohort.source}, {column!r} gives ages outside 0 to {_OLDEST}. Give age and time "
+            "in years, without centring, and declare any code that means missing.",
+            ids[impossible],
+        )
+    spread = pd.Series(age[needed]).groupby(cohort.person[needed]).agg(["min", "max", "size"])
+    repeated = spread[spread["size"] > 1]
+    if len(repeated) >= 10 and (repeated["min"] == repeated["max"]).all():
+        raise InputError(
+            f"In {cohort.source}, {column!r} never changes between a person's visits. "
+            "If it is age at baseline, name it as age_at_entry, with a time column in years."
+        )
+    return age

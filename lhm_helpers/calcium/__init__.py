@@ -1,0 +1,1 @@
+"""Onset and growth of a calcium score."""

@@ -1,0 +1,210 @@
+"""A sampled calcium model, and what a clinician can ask of it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, ndtr
+
+from lhm_helpers.calcium import kernel
+from lhm_helpers.calcium.posterior import Likelihood
+from lhm_helpers.calcium.scans import Scans, decades, years
+from lhm_helpers.cohort.cohort import Cohort
+from lhm_helpers.errors import InputError, require_choice
+from lhm_helpers.numerics.sampling import SampledFit, describe_draws, summary_rows
+
+# The part and term of each variable of the posterior, in the order of the summary.
+_ROWS = {
+    "onset_mean": ("onset", "mean"),
+    "onset_effect": ("onset", None),
+    "onset_sd": ("onset", "sd"),
+    "never": ("onset", "never"),
+    "doubling_time_mean": ("doubling_time", "mean"),
+    "doubling_time_effect": ("doubling_time", None),
+    "doubling_time_log_sd": ("doubling_time", "sd of log"),
+    "presence_mean": ("presence", "mean"),
+    "presence_effect": ("presence", None),
+    "presence_sd": ("presence", "sd"),
+    "log_odds_a_year": ("presence", "log odds a year"),
+    "noise": ("scan", "noise"),
+    "false_zero": ("scan", "false zero"),
+}
+_MOST_CELLS = 20_000_000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CalciumFit(SampledFit):
+    """A growth model. `parts` are its likelihoods: two for the hurdle model, otherwise one."""
+
+    model: str
+    scans: Scans
+    parts: tuple[Likelihood, ...]
+
+    def _estimates(self) -> pd.DataFrame:
+        posterior = self.idata["posterior"]
+        rows = [
+            summary_rows(
+                part, [term] if term else list(posterior[f"{part}_term"].values), self.draws(name)
+            )
+            for name, (part, term) in _ROWS.items()
+            if name in posterior
+        ]
+        return pd.concat(rows, ignore_index=True)
+
+    def _remarks(self) -> list[str]:
+        notes = []
+        if self.model != "logit_i":
+            notes.append(f"Onset is the age at which the score reaches {self.onset_score:g}.")
+            if np.bincount(self.scans.person, self.scans.positive).max() < 2:
+                notes.append(
+                    "Nobody has two positive scans, so the noise and the spread of doubling times "
+                    "lean on their priors."
+                )
+        if self.parts[0].never:
+            notes.append("Onset's mean, sd and effects are among those who ever calcify.")
+        return notes
+
+    @property
+    def onset_score(self) -> float:
+        return self.parts[0].onset_score
+
+    def _theta(self, part: Likelihood, draws: int) -> np.ndarray:
+        self.require_converged()
+        theta = self.idata["internal"][part.prefix].to_numpy()
+        theta = theta.reshape(-1, theta.shape[-1])
+        return theta[np.linspace(0, len(theta) - 1, draws).astype(int)]
+
+    def _require(self, what: str, *models: str) -> None:
+        if self.model not in models:
+            raise InputError(f"The {self.model} model gives no {what}. Use {' or '.join(models)}.")
+
+    def _scans(self, cohort: Cohort | None) -> Scans:
+        if cohort is None:
+            return self.scans
+        terms = (each.design.terms for each in (self.parts[0].onset, self.parts[0].pace))
+        return Scans.of(cohort, self.scans.name, *terms)
+
+    def predict_people(
+        self, cohort: Cohort | None = None, *, draws: int = 1000, seed: int = 0
+    ) -> pd.DataFrame:
+        """Each person's age at onset and doubling time, in years, with 95% intervals.
+
+        The people are those of the fit, or of another cohort with the same columns. For someone
+        who may never calcify, `never` is that chance, and onset is what it would be otherwise.
+        """
+        scans, part = self._scans(cohort), self.parts[0]
+        people = scans.sample.people
+        draws = min(draws, max(_MOST_CELLS // len(people), 200))
+        onset, pace, _ = part.people(self._theta(part, draws), scans, np.random.default_rng(seed))
+        table = people[[key for key in ("study", "id") if key in people]].copy()
+        ever = np.ma.masked_invalid(years(onset))
+        ordered, counts = np.sort(years(onset), axis=0), ever.count(axis=0)
+        table["onset"] = ever.mean(axis=0).filled(np.nan)
+        for end, share in [("lower", 0.025), ("upper", 0.975)]:
+            rank = np.round(share * np.maximum(counts - 1, 0)).astype(int)
+            table[f"onset_{end}"] = np.where(counts, ordered[rank, np.arange(len(rank))], np.nan)
+        if part.never:
+            table["never"] = 1 - counts / draws
+        if self.model != "logit_i":
+            doubling = describe_draws(10 * np.log(2) / np.exp(pace))
+            table["doubling_time"] = doubling["estimate"]
+            for end in ("lower", "upper"):
+                table[f"doubling_time_{end}"] = doubling[end]
+        return table
+
+    def predict_conversion(self, cohort: Cohort | None = None, horizon: float = 5) -> pd.DataFrame:
+        """For each person whose scans are all zero, the chance of an onset within the horizon.
+
+        It runs from `age`, that of their last scan, and includes an onset that a false zero hid.
+        """
+        self._require("chance that a zero turns positive", "censored")
+        if not 0 < horizon < np.inf:
+            raise InputError(f"horizon must be a positive number of years, not {horizon}.")
+        scans, part = self._scans(cohort), self.parts[0]
+        theta = self._theta(part, min(1000, max(_MOST_CELLS // len(scans.sample.people), 200)))
+        silent = np.bincount(scans.person, scans.positive) == 0
+        age = scans.age[scans.sample.edges[1:] - 1][silent]
+        loglik = part.people(theta, scans, np.random.default_rng(0))[2][:, silent]
+        onset, _, rest = part.split(theta)
+        lead = onset @ part.onset.of_people(scans.sample.cohort)[silent].T - decades(age + horizon)
+        lead *= kernel.LOGISTIC_SD / np.exp(rest[:, [kernel.SPREAD]])
+        later = sum(w * ndtr(lead / sd) for w, sd in zip(kernel.SHARES, kernel.WIDTHS, strict=True))
+        never = expit(rest[:, [kernel.NEVER]])
+        risk = describe_draws(1 - (never + (1 - never) * later) / np.exp(loglik))
+        people = scans.sample.people[silent].reset_index(drop=True)
+        table = people[[key for key in ("study", "id") if key in people]]
+        return table.assign(
+            age=age, risk=risk["estimate"], lower=risk["lower"], upper=risk["upper"]
+        )
+
+    def _simulate(
+        self,
+        designs: Sequence[np.ndarray],
+        person: np.ndarray,
+        age: np.ndarray,
+        draws: int,
+        seed: int,
+    ) -> Iterator[np.ndarray]:
+        """For each draw, the scores of new people with these designs, at these ages."""
+        self._require("distribution of scores", "censored", "linked", "hurdle")
+        rng, time = np.random.default_rng(seed), decades(age)
+        onset_design, pace_design = designs
+        growth, presence = self.parts[0], self.parts[-1]
+        for theta, other in zip(
+            self._theta(growth, draws), self._theta(presence, draws), strict=True
+        ):
+            midpoint, onset, rate = growth.population(theta, onset_design, pace_design, rng)
+            if presence is not growth:
+                midpoint = presence.population(other, onset_design, pace_design, rng)[0]
+            rest = presence.split(other)[2]
+            chance = (time >= onset[person]) * expit(-rest[kernel.FALSE_ZERO])
+            if self.model != "censored":
+                chance = expit(rest[kernel.SLOPE] * (time - midpoint[person]))
+            noise = np.exp(growth.split(theta)[2][kernel.NOISE])
+            logs = rate[person] * (time - onset[person]) + rng.normal(0, noise, len(time))
+            yield self.onset_score * np.exp(logs.clip(-200, 200)) * (rng.random(len(time)) < chance)
+
+    def replicate(self, draws: int = 200, seed: int = 0) -> np.ndarray:
+        """Scores that the model could have given at the scans in `scans`, a row for each draw."""
+        designs = [self.parts[0].onset.scaled(), self.parts[0].pace.scaled()]
+        return np.array(
+            list(self._simulate(designs, self.scans.person, self.scans.age, draws, seed))
+        )
+
+    def percentiles(
+        self,
+        ages: Sequence[float] | None = None,
+        percentiles: Sequence[float] = (25, 50, 75, 90),
+        at: Mapping[str, Any] | None = None,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """The score at each `percentile` and `age`, with a 95% interval.
+
+        The people are like the cohort's, except for any covariates that `at` fixes. By default the
+        ages are the multiples of five among those scanned.
+        """
+        if ages is None:
+            low, high = np.quantile(self.scans.age, [0.01, 0.99]) / 5
+            ages = list(5.0 * np.arange(np.ceil(low), np.floor(high) + 1)) or [round(5 * low)]
+        if not all(0 < each < 100 for each in percentiles):
+            raise InputError("Each percentile must be between 0 and 100.")
+        cohort, both = self.scans.sample.cohort, (self.parts[0].onset, self.parts[0].pace)
+        names = {name for each in both for name in each.design.terms.columns.values()}
+        people = pd.DataFrame({name: cohort.constant(name) for name in names}, cohort.people.index)
+        for name, value in (at or {}).items():
+            require_choice("at", name, names)
+            people[name] = value
+        crowd = np.random.default_rng(seed).permutation(len(people))[
+            np.arange(20_000) % len(people)
+        ]
+        designs = [each.of_people(people)[crowd] for each in both]
+        person, age = np.tile(np.arange(len(crowd)), len(ages)), np.repeat(ages, len(crowd))
+        scores = [
+            np.percentile(each.reshape(len(ages), -1), percentiles, axis=1).T.ravel()
+            for each in self._simulate(designs, person, age, 200, seed)
+        ]
+        lower, middle, upper = np.quantile(scores, [0.025, 0.5, 0.975], axis=0)
+        table = pd.MultiIndex.from_product([ages, percentiles], names=["age", "percentile"])
+        return table.to_frame(index=False).assign(score=middle, lower=lower, upper=upper)

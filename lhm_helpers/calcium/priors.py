@@ -1,0 +1,105 @@
+"""Priors for the growth models, each as its quantile function at a grid of normal scores.
+
+The sampler works on the scores. A prior with a spike or a long tail is then as easy as a normal.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr, ndtri
+
+from lhm_helpers.calcium.kernel import LOGISTIC_SD
+
+SCORES = np.linspace(-8, 8, 3201)
+
+
+@dataclass(frozen=True)
+class Priors:
+    """Priors, in decades from age 50. A pair is the mean and sd of a normal.
+
+    Attributes:
+        onset: Mean onset.
+        doubling: The log of the median doubling time.
+        effects: The prior sd of a covariate's effect on each of those: for a 0/1 column the
+            difference, and otherwise the effect of two standard deviations.
+        person: The means of exponential priors on the sd of the two between people.
+        noise: The mean of an exponential prior on the sd of a log score.
+        slope: The logistic slope b.
+        published: Effects have the paper's hierarchy, in which each sex has a normal offset whose
+            sd is exponential, with `effects` as its means. The censored model's one spread of
+            onset then takes the prior that b and `person` imply. Otherwise it is log-normal.
+    """
+
+    onset: tuple[float, float] = (0.5, 2.0)
+    doubling: tuple[float, float] = (-0.7, 1.0)
+    effects: tuple[float, float] = (1.5, 0.5)
+    person: tuple[float, float] = (1.0, 0.3)
+    noise: float = 0.3
+    slope: tuple[float, float] = (1.5, 1.0)
+    published: bool = False
+
+    @classmethod
+    def regularizing(cls) -> "Priors":
+        """The paper's wider priors, which are still centred on its simulation's truth."""
+        return cls((0, 1), (-0.7, 0.3), (2, 0.2), (2, 0.2), 0.1, (2, 0.2), True)
+
+    @classmethod
+    def simulation(cls, sex: tuple[float, float], person: tuple[float, float]) -> "Priors":
+        """The paper's priors that know the spreads which a study was simulated with."""
+        return cls((0, 0.2), (-0.7, 0.2), sex, person, 0.1, (2, 0.2), True)
+
+    def coefficients(self, part: int, width: int) -> list[np.ndarray]:
+        """The intercept and effects of onset (part 0), or of log doubling time (part 1)."""
+        (mean, sd), size = (self.onset, self.doubling)[part], self.effects[part]
+        if not self.published:
+            return [mean + sd * SCORES] + [size * SCORES] * (width - 1)
+        # The intercept is the mean of two offsets, or the only one, and an effect their difference.
+        intercept = mean + _normal_mixture(sd, size / np.sqrt(min(width, 2)))
+        return [intercept] + [_normal_mixture(0.0, size * np.sqrt(2))] * (width - 1)
+
+    def total_spread(self) -> np.ndarray:
+        """The log sd of onset, with all its causes together."""
+        return _total_spread(self.slope, self.person[0]) if self.published else 0.2 + 0.6 * SCORES
+
+
+def log_exponential(mean: float) -> np.ndarray:
+    return np.log(-mean * log_ndtr(-SCORES))
+
+
+@cache
+def positive_normal(mean: float, sd: float) -> np.ndarray:
+    above = ndtr(-SCORES) * ndtr(mean / sd)
+    below = ndtr(-mean / sd) + ndtr(SCORES) * ndtr(mean / sd)
+    return np.maximum(mean + sd * np.where(SCORES > 0, -ndtri(above), ndtri(below)), 1e-9)
+
+
+# Logits. False zeros: median 0.25%, and 95% under 3%. Never: median 12%, and 95% from 1 to 70%.
+FALSE_ZERO = -6 + 1.5 * SCORES
+NEVER = -2 + 1.5 * SCORES
+
+
+def _normal_weights(scores: np.ndarray) -> np.ndarray:
+    density = np.exp(-(scores**2) / 2)
+    return density / density.sum()
+
+
+@cache
+def _normal_mixture(sd: float, mean_extra: float) -> np.ndarray:
+    """A normal around 0, whose variance is sd squared plus the square of an exponential."""
+    sds = np.hypot(sd, np.exp(log_exponential(mean_extra)[::10]))
+    values = np.geomspace(1e-7, 90, 3000) * np.hypot(sd, mean_extra)
+    scores = -ndtri(ndtr(-values[:, None] / sds) @ _normal_weights(SCORES[::10]))
+    return np.sign(SCORES) * np.interp(np.abs(SCORES), scores, values)
+
+
+@cache
+def _total_spread(slope: tuple[float, float], mean_person: float) -> np.ndarray:
+    logistic = LOGISTIC_SD / positive_normal(*slope)
+    values = np.geomspace(logistic.min(), logistic[-1] + 10 + 40 * mean_person, 1500)
+    person = np.sqrt(np.maximum(values[:, None] ** 2 - logistic**2, 0)) / mean_person
+    weights = _normal_weights(SCORES)
+    below, above = -np.expm1(-person) @ weights, np.exp(-person) @ weights
+    scores = np.where(below < 0.5, ndtri(below), -ndtri(above))
+    finite = np.isfinite(scores)
+    return np.interp(SCORES, scores[finite], np.log(values[finite]))

@@ -1,0 +1,149 @@
+"""A cohort's scans, checked and laid out for the growth models."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from lhm_helpers.calcium.kernel import Arrays
+from lhm_helpers.cohort import columns
+from lhm_helpers.cohort.ages import age_at_visits
+from lhm_helpers.cohort.cohort import Cohort, require_roles
+from lhm_helpers.cohort.design import Design, Terms, whitening
+from lhm_helpers.cohort.usable import Usable, baseline_design, baseline_frame, lacking
+from lhm_helpers.errors import InputError
+
+MOST_PEOPLE, MOST_TERMS = 100_000, 30
+
+
+def decades(age: np.ndarray | float) -> np.ndarray:
+    """The paper's clock."""
+    return (np.asarray(age) - 50) / 10
+
+
+def years(time: np.ndarray) -> np.ndarray:
+    return 50 + 10 * time
+
+
+@dataclass(frozen=True)
+class Scans:
+    """Usable scans, in order of person and age. `place` is each one's row in `sample.cohort`."""
+
+    sample: Usable
+    name: str
+    place: np.ndarray
+    age: np.ndarray
+    score: np.ndarray
+
+    @classmethod
+    def of(cls, cohort: Cohort, name: str, *terms: Terms) -> "Scans":
+        require_roles(cohort, "A calcium model")
+        score, name = columns.numbers(cohort.column(name)), cohort.heading(name)
+        if name in cohort.roles.values():
+            raise InputError(f"{name!r} has a role of its own, so it cannot be the score.")
+        for used in (column for each in terms for column in each.columns.values()):
+            if cohort.heading(used) in (name, cohort.roles.get("age")):
+                raise InputError(
+                    f"{used!r} is already in the model. Leave it out of the covariates."
+                )
+        if (score < 0).any():
+            raise InputError(
+                f"In {cohort.source}, {name!r} is negative in {(score < 0).sum():,} of the rows, "
+                "but a calcium score is zero or more. Give it without a transform, and empty or "
+                "declare any code that means missing.",
+                cohort.people["id"].to_numpy()[cohort.person[score < 0]],
+            )
+        age = age_at_visits(cohort, ~np.isnan(score))
+        unusable = {f"no value for {name!r}": np.isnan(score)} | lacking(cohort, *terms)
+        sample = Usable.of(cohort, unusable)
+        if len(sample.people) > MOST_PEOPLE:
+            raise InputError(f"A calcium model takes at most {MOST_PEOPLE:,} people. Fit a sample.")
+        age, score = age[sample.rows], score[sample.rows]
+        # At one age a positive scan comes first, which makes a zero beside it a false one.
+        place = np.lexsort([-score, age, sample.person])
+        return cls(sample, name, place, age[place], score[place])
+
+    @property
+    def person(self) -> np.ndarray:
+        return self.sample.person
+
+    @property
+    def positive(self) -> np.ndarray:
+        return self.score > 0
+
+    def arrays(self, onset: np.ndarray, pace: np.ndarray, onset_score: float | None) -> Arrays:
+        """What the kernel needs. Without `onset_score`, only whether a scan is positive counts."""
+        edges, time, positive = self.sample.edges, decades(self.age), self.positive
+        people, whose = len(edges) - 1, self.person[positive]
+        y = np.zeros(len(time))
+        if onset_score is not None:
+            y[positive] = np.log(self.score[positive] / onset_score)
+
+        def total(values: np.ndarray) -> np.ndarray:
+            return np.bincount(whose, values, people)
+
+        count = total(np.ones(len(whose)))
+        mean_t, mean_y = (total(each[positive]) / np.maximum(count, 1) for each in (time, y))
+        dt, dy = time[positive] - mean_t[whose], y[positive] - mean_y[whose]
+        moments = [count, mean_t, mean_y, total(dt * dt), total(dt * dy), total(dy * dy)]
+        first = edges[1:].copy()
+        np.minimum.at(first, whose, np.flatnonzero(positive))
+
+        weight, once = np.ones(people), np.flatnonzero(np.diff(edges) == 1)
+        row = edges[once]
+        alike = np.column_stack([onset[once], pace[once], time[row], positive[row], y[row]])
+        _, stands, copies = np.unique(alike, axis=0, return_index=True, return_counts=True)
+        weight[once] = 0
+        weight[once[stands]] = copies
+        designs = map(np.ascontiguousarray, (onset, pace))
+        return Arrays(edges, time, positive, first, np.column_stack(moments), weight, *designs)
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """A design, with the centres and scales on which its coefficients have their priors."""
+
+    design: Design
+    centre: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def of(cls, cohort: Cohort, terms: Terms, model: str) -> "Covariates":
+        design = baseline_design(cohort, terms)
+        values = design.values
+        if values.shape[1] > MOST_TERMS + 1:
+            raise InputError(f"The {model} model takes at most {MOST_TERMS} terms. Use fewer.")
+        whitening(values, design.names, model)
+        scale = np.where(np.isin(values, (0, 1)).all(axis=0), 1, 2 * values.std(axis=0))
+        return cls(design, values.mean(axis=0) * design.effects, scale)
+
+    @property
+    def names(self) -> list[str]:
+        return self.design.effect_names
+
+    def scaled(self, values: np.ndarray | None = None) -> np.ndarray:
+        """The fitted cohort's design on that scale, or other rows in the user's units."""
+        return ((self.design.values if values is None else values) - self.centre) / self.scale
+
+    def of_people(self, people: Cohort | pd.DataFrame) -> np.ndarray:
+        """The scaled design of another cohort, or of a frame of covariates."""
+        terms = self.design.terms
+        if isinstance(people, Cohort):
+            return self.scaled(self.design.apply(baseline_frame(people, terms), len(people.people)))
+        return self.scaled(self.design.apply(terms.frame(people), len(people)))
+
+    def contrasts(self) -> list[tuple[np.ndarray, np.ndarray, float]]:
+        """For each effect: everyone's scaled design with it and without, and the units between.
+
+        A 0/1 column goes from its reference to 1. Any other moves a little, to give a slope.
+        """
+        values, pairs = self.design.values, []
+        for siblings in self.design.spec.term_indices.values():
+            for column in (each for each in siblings if self.design.effects[each]):
+                without, units = values.copy(), 1e-4 * self.scale[column]
+                if np.isin(values[:, siblings], (0, 1)).all():
+                    without[:, siblings], units = 0, 1.0
+                having = without.copy()
+                having[:, column] += units
+                pairs.append((self.scaled(having), self.scaled(without), units))
+        return pairs

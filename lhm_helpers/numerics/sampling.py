@@ -1,0 +1,212 @@
+"""Sampling until the chains agree, and summarising draws."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import joblib
+import numpy as np
+import nutpie
+import pandas as pd
+import xarray as xr
+from arviz_stats.base import array_stats
+from nutpie.compiled_pyfunc import from_pyfunc
+from scipy.optimize import minimize
+from scipy.special import erfc, ndtr, ndtri
+
+from lhm_helpers.cohort.usable import Usable
+from lhm_helpers.errors import InputError
+from lhm_helpers.numerics.independence import Batch, longer_and_longer
+from lhm_helpers.result import Result
+
+CHAINS = 4
+# Tuning draws, kept draws and target acceptance of each try. A try that falls short is discarded.
+_TRIES = ((150, 500, 0.8), (400, 1500, 0.92), (1000, 4000, 0.98))
+
+type Density = Callable[[np.ndarray], tuple[float, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """The worst rank-normalised R-hat and bulk effective size, and the number of divergences.
+
+    `divergences` is None for a sampler that has no such thing. `worst` names the variable with
+    the greatest R-hat.
+    """
+
+    r_hat: float
+    effective_size: float
+    divergences: int | None
+    worst: str
+
+    @classmethod
+    def of(cls, idata: xr.DataTree) -> "Diagnostics":
+        """Judge every quantity in the posterior group that is not a constant."""
+        r_hat, size = {}, {}
+        for name, variable in idata["posterior"].data_vars.items():
+            draws = variable.to_numpy().reshape(*variable.shape[:2], -1)
+            draws = draws[..., ~(np.ptp(draws, axis=(0, 1)) < 1e-12)]
+            if draws.size:
+                axes = {"chain_axis": 0, "draw_axis": 1}
+                r_hat[name] = np.nan_to_num(array_stats.rhat(draws, **axes), nan=np.inf).max()
+                size[name] = np.nan_to_num(array_stats.ess(draws, method="bulk", **axes)).min()
+        diverged = None
+        if "sample_stats" in idata:
+            diverged = int(idata["sample_stats"]["diverging"].sum())
+        worst = max(r_hat, key=r_hat.__getitem__)
+        return cls(float(r_hat[worst]), float(min(size.values())), diverged, str(worst))
+
+    def meets(self, r_hat: float = 1.01, effective_size: float = 400) -> bool:
+        return (
+            self.r_hat <= r_hat and self.effective_size >= effective_size and not self.divergences
+        )
+
+    def __str__(self) -> str:
+        text = f"R-hat at most {self.r_hat:.3f}, effective size at least {self.effective_size:,.0f}"
+        return text if self.divergences is None else f"{text}, {self.divergences:,} divergences"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SampledFit(Result[Usable]):
+    """A fit by MCMC. `idata` is its posterior, for ArviZ, whether or not the chains agree."""
+
+    idata: xr.DataTree
+    diagnostics: Diagnostics
+
+    def _evidence(self) -> str:
+        return str(self.diagnostics)
+
+    def draws(self, name: str, most: int | None = None) -> np.ndarray:
+        """A variable's draws, with the chains end to end, thinned evenly to at most `most`."""
+        values = self.idata["posterior"][name].to_numpy()
+        values = values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+        if most is None or most >= len(values):
+            return values
+        return values[np.linspace(0, len(values) - 1, most).astype(int)]
+
+
+def describe_draws(draws: np.ndarray, highest_density: bool = False) -> dict[str, np.ndarray]:
+    """The mean, sd and 95% interval of each column of draws."""
+    lower, upper = np.quantile(draws, [0.025, 0.975], axis=0)
+    if highest_density and draws.size:
+        lower, upper = np.moveaxis(array_stats.hdi(draws, 0.95, axis=0), -1, 0)
+    return {"estimate": draws.mean(axis=0), "se": draws.std(axis=0), "lower": lower, "upper": upper}
+
+
+def summary_rows(
+    part: str, terms: Sequence[str], draws: np.ndarray, highest_density: bool = False
+) -> pd.DataFrame:
+    """Summary rows for draws that have one value for each term."""
+    numbers = describe_draws(draws.reshape(len(draws), len(terms)), highest_density)
+    return pd.DataFrame({"part": part, "term": list(terms), **numbers})
+
+
+def check_jobs(jobs: int | None) -> int:
+    """How many cores to use."""
+    if jobs is not None and jobs < 1:
+        raise InputError(f"jobs must be at least 1, not {jobs}. Leave it out to use every core.")
+    return jobs or joblib.cpu_count()
+
+
+def sample(
+    model: Any,
+    posterior: Callable[[xr.Dataset], xr.Dataset],
+    rng: np.random.Generator,
+    jobs: int | None,
+) -> tuple[xr.DataTree, Diagnostics]:
+    """Sample a compiled model by NUTS, trying again with more care if the chains fall short.
+
+    `posterior` turns the sampler's variables into the quantities that are reported and judged.
+    """
+    for tune, draws, acceptance in _TRIES:
+        trace = nutpie.sample(
+            model,
+            tune=tune,
+            draws=draws,
+            chains=CHAINS,
+            cores=min(check_jobs(jobs), CHAINS),
+            target_accept=acceptance,
+            seed=int(rng.integers(2**31)),
+            save_warmup=False,
+            progress_bar=False,
+        )
+        stats = trace["sample_stats"].to_dataset()[["diverging", "energy", "n_steps", "step_size"]]
+        reported = posterior(trace["posterior"].to_dataset())
+        idata = xr.DataTree.from_dict({"posterior": reported, "sample_stats": stats})
+        diagnostics = Diagnostics.of(idata)
+        if diagnostics.meets():
+            break
+    return idata, diagnostics
+
+
+def sample_density(
+    density: Density,
+    batch: Batch,
+    spreads: np.ndarray,
+    posterior: Callable[[np.ndarray], xr.Dataset],
+    rng: np.random.Generator,
+    jobs: int | None,
+) -> tuple[xr.DataTree, Diagnostics]:
+    """Sample a log density whose parameters have standard normal priors.
+
+    `density` gives its value and gradient at a point, and `batch` its value at each row. `spreads`
+    marks the parameters that are standard deviations whose prior reaches zero. The
+    independence sampler goes first, being far quicker where it works. If its chains fall short,
+    NUTS takes over, in coordinates that undo the curvature at the mode.
+    """
+
+    def negative(point: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = density(point)
+        return (-value, -gradient) if np.isfinite(value) else (1e12, np.zeros(len(point)))
+
+    mode = minimize(negative, np.zeros(len(spreads)), jac=True, tol=0.05).x
+    steps = 1e-3 * np.eye(len(mode))
+    curvature = np.array([negative(mode + h)[1] - negative(mode - h)[1] for h in steps]) / 2e-3
+    values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+    # The symmetric root leaves each coordinate as near as it can be to one parameter.
+    root = vectors / np.sqrt(np.maximum(values, 1)) @ vectors.T
+
+    # As a spread nears zero its likelihood flattens, which leaves its score a long tail. The
+    # proposal fits better to the half-normal score, in which that tail is a short edge.
+    def unfolded(points: np.ndarray) -> np.ndarray:
+        return np.where(spreads, -ndtri(erfc(points / np.sqrt(2))), points)
+
+    def folded_density(points: np.ndarray) -> np.ndarray:
+        scores, logs = unfolded(points), np.full(len(points), -np.inf)
+        possible = np.isfinite(scores).all(axis=1)
+        with ThreadPoolExecutor(check_jobs(jobs)) as pool:
+            pieces = pool.map(batch, np.array_split(scores[possible], check_jobs(jobs)))
+            logs[possible] = np.concatenate(list(pieces))
+        return logs + np.where(possible, (scores**2 - points**2).sum(axis=1) / 2, 0)
+
+    centre = np.where(spreads, -ndtri(ndtr(-mode) / 2), mode)
+    stretch = np.where(spreads, np.exp((centre**2 - mode**2) / 2) / 2, 1)[:, None] * root
+    for draws, accepted in longer_and_longer(
+        folded_density, centre, stretch @ stretch.T, CHAINS, rng
+    ):
+        reported = posterior(unfolded(draws))
+        # This sampler follows no trajectory, so it cannot diverge.
+        stats = {"accepted": accepted, "diverging": np.zeros_like(accepted)}
+        columns = {name: (("chain", "draw"), values) for name, values in stats.items()}
+        idata = xr.DataTree.from_dict({"posterior": reported, "sample_stats": xr.Dataset(columns)})
+        diagnostics = Diagnostics.of(idata)
+        if diagnostics.meets():
+            return idata, diagnostics
+        if accepted.mean() < 0.05:
+            break
+
+    def whitened(point: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = density(mode + root.dot(point))
+        return value, root.dot(gradient)
+
+    model = from_pyfunc(
+        len(mode),
+        lambda: whitened,
+        lambda *_: lambda point: {"point": mode + root.dot(point)},
+        [np.dtype(float)],
+        [mode.shape],
+        ["point"],
+        make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-2, 2, len(mode)),
+    )
+    return sample(model, lambda draws: posterior(draws["point"].to_numpy()), rng, jobs)
