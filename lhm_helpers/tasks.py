@@ -59,7 +59,7 @@ def _is_ours(name: str) -> bool:
 
 @cache
 def source_digest(modules: frozenset[str]) -> str:
-    """A hash of these modules, of all that they import, and of the numerical libraries' versions."""
+    """A hash of these modules, of all that they import, and of the libraries' versions."""
     reached: set[str] = set()
     while new := modules - reached:
         reached |= new

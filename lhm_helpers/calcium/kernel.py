@@ -18,7 +18,7 @@ import numpy as np
 from numba import njit
 
 # Models. In LOGIT each scan is positive with probability logistic(b (t - l)), and l is normal.
-# In GROWTH only positive scans count, and t0 is normal. LINKED has both, with t0 ~ Logistic(l, 1/b).
+# In GROWTH only positive scans count, and t0 is normal. LINKED has both: t0 ~ Logistic(l, 1/b).
 # In CENSORED t0 is logistic, and every scan after it is positive unless it is a false zero.
 LOGIT, GROWTH, LINKED, CENSORED = range(4)
 # The parameters that follow the coefficients of onset and of ln d. The first three are logarithms
@@ -27,6 +27,7 @@ SPREAD, PACE_SPREAD, NOISE, SLOPE, FALSE_ZERO, NEVER = range(6)
 
 SHARES = np.array([0.416293, 0.501662, 0.082045])
 WIDTHS = np.array([1.223402, 1.95629, 3.0144])
+PER_SCORE = 128
 LOGISTIC_SD = math.pi / math.sqrt(3)
 LOG_LOG_2 = math.log(math.log(2))
 _LOG_ROOT_2PI = math.log(2 * math.pi) / 2
@@ -446,16 +447,16 @@ def log_posterior(
 ) -> tuple[float, np.ndarray]:
     """The log posterior of normal scores z, and with `scores` its gradient.
 
-    Row j of `tables` is the prior's quantile function for parameter free[j], at even steps of the
-    normal score from -8 to 8. The other parameters keep their values in `fixed`.
+    Row j of `tables` is the prior's quantile function for parameter free[j], at PER_SCORE steps to
+    each unit of the normal score from -8. The other parameters keep their values in `fixed`.
     """
     theta, slopes = fixed.copy(), np.empty(len(z))
     cells = tables.shape[1] - 1
     for j in range(len(z)):
-        place = (z[j] + 8) * cells / 16
+        place = (z[j] + 8) * PER_SCORE
         cell = int(min(max(place, 0.0), cells - 1.0)) if math.isfinite(place) else 0
         rise = tables[j, cell + 1] - tables[j, cell]
-        theta[free[j]], slopes[j] = tables[j, cell] + rise * (place - cell), rise * cells / 16
+        theta[free[j]], slopes[j] = tables[j, cell] + rise * (place - cell), rise * PER_SCORE
     if not np.abs(theta[free]).max() < 50:
         return -np.inf, slopes
     nothing = np.empty((0, 6))

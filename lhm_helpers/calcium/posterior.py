@@ -157,6 +157,12 @@ class _Density:
         self.fixed = np.append(np.zeros(width), _ABSENT)
         self.spreads = np.isin(self.free - width, [kernel.SPREAD, kernel.PACE_SPREAD, kernel.NOISE])
         self.spreads &= (self.free != width + kernel.SPREAD) | (likelihood.model != CENSORED)
+        # If a prior holds the spread of onset near zero, the data may still insist on one. The
+        # search for the mode then needs a second start.
+        table = by_place[width + kernel.SPREAD]
+        self.insistent = max(np.interp(np.log(0.1), table, SCORES), 0) * (
+            self.free == width + kernel.SPREAD
+        )
         data = likelihood.arrays(scans)
         self.arguments = likelihood.model, self.free, self.tables, self.fixed, data
 
@@ -202,6 +208,9 @@ def sample_parts(
         return xr.merge([part.reported(internal[part.prefix][1]) for part in parts])
 
     spreads = np.concatenate([density.spreads for density in densities])
-    idata, diagnostics = sample_density(product, batch, spreads, posterior, rng, jobs)
+    starts = [np.zeros(len(spreads)), np.concatenate([density.insistent for density in densities])]
+    idata, diagnostics = sample_density(
+        product, batch, np.unique(starts, axis=0), spreads, posterior, rng, jobs
+    )
     idata["internal"] = xr.Dataset(internal)
     return idata, diagnostics

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri
+from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
-from lhm_helpers.calcium.kernel import LOGISTIC_SD
+from lhm_helpers.calcium.kernel import LOGISTIC_SD, PER_SCORE
 
-SCORES = np.linspace(-8, 8, 3201)
+# A prior that contradicts the data, as some of the paper's do, sends a score far into its tail.
+SCORES = np.linspace(-8, 120, 128 * PER_SCORE + 1)
+_BULK = SCORES[SCORES <= 8]
 
 
 @dataclass(frozen=True)
@@ -63,20 +65,25 @@ class Priors:
         return _total_spread(self.slope, self.person[0]) if self.published else 0.2 + 0.6 * SCORES
 
 
+@cache
 def log_exponential(mean: float) -> np.ndarray:
     return np.log(-mean * log_ndtr(-SCORES))
 
 
 @cache
 def positive_normal(mean: float, sd: float) -> np.ndarray:
-    above = ndtr(-SCORES) * ndtr(mean / sd)
-    below = ndtr(-mean / sd) + ndtr(SCORES) * ndtr(mean / sd)
-    return np.maximum(mean + sd * np.where(SCORES > 0, -ndtri(above), ndtri(below)), 1e-9)
+    return np.maximum(mean - sd * ndtri_exp(log_ndtr(-SCORES) + log_ndtr(mean / sd)), 1e-9)
 
 
 # Logits. False zeros: median 0.25%, and 95% under 3%. Never: median 12%, and 95% from 1 to 70%.
 FALSE_ZERO = -6 + 1.5 * SCORES
 NEVER = -2 + 1.5 * SCORES
+
+
+def _continued(bulk: np.ndarray) -> np.ndarray:
+    """A table over the bulk of the scores, carried on in a straight line."""
+    rise = bulk[-1] - bulk[-1 - PER_SCORE]
+    return np.append(bulk, bulk[-1] + rise * (SCORES[len(bulk) :] - 8))
 
 
 def _normal_weights(scores: np.ndarray) -> np.ndarray:
@@ -87,19 +94,19 @@ def _normal_weights(scores: np.ndarray) -> np.ndarray:
 @cache
 def _normal_mixture(sd: float, mean_extra: float) -> np.ndarray:
     """A normal around 0, whose variance is sd squared plus the square of an exponential."""
-    sds = np.hypot(sd, np.exp(log_exponential(mean_extra)[::10]))
+    sds = np.hypot(sd, np.exp(log_exponential(mean_extra)[: len(_BULK) : 10]))
     values = np.geomspace(1e-7, 90, 3000) * np.hypot(sd, mean_extra)
-    scores = -ndtri(ndtr(-values[:, None] / sds) @ _normal_weights(SCORES[::10]))
-    return np.sign(SCORES) * np.interp(np.abs(SCORES), scores, values)
+    scores = -ndtri(ndtr(-values[:, None] / sds) @ _normal_weights(_BULK[::10]))
+    return _continued(np.sign(_BULK) * np.interp(np.abs(_BULK), scores, values))
 
 
 @cache
 def _total_spread(slope: tuple[float, float], mean_person: float) -> np.ndarray:
-    logistic = LOGISTIC_SD / positive_normal(*slope)
-    values = np.geomspace(logistic.min(), logistic[-1] + 10 + 40 * mean_person, 1500)
+    logistic = LOGISTIC_SD / positive_normal(*slope)[: len(_BULK)]
+    values = np.geomspace(logistic.min(), 10 + 40 * mean_person, 1500)
     person = np.sqrt(np.maximum(values[:, None] ** 2 - logistic**2, 0)) / mean_person
-    weights = _normal_weights(SCORES)
+    weights = _normal_weights(_BULK)
     below, above = -np.expm1(-person) @ weights, np.exp(-person) @ weights
     scores = np.where(below < 0.5, ndtri(below), -ndtri(above))
     finite = np.isfinite(scores)
-    return np.interp(SCORES, scores[finite], np.log(values[finite]))
+    return _continued(np.interp(_BULK, scores[finite], np.log(values[finite])))

@@ -81,5 +81,5 @@ def refuse_clusters(cohort: Cohort, model: str) -> None:
     if "cluster" in cohort.roles:
         raise InputError(
             f"{model} takes people to be independent, so it cannot allow for "
-            f"{cohort.roles['cluster']!r}. Leave the cluster role out, or keep one person from each."
+            f"{cohort.roles['cluster']!r}. Leave the cluster role out, or keep one person of each."
         )

@@ -13,7 +13,7 @@ import xarray as xr
 from arviz_stats.base import array_stats
 from nutpie.compiled_pyfunc import from_pyfunc
 from scipy.optimize import minimize
-from scipy.special import erfc, ndtr, ndtri
+from scipy.special import log_ndtr, ndtri_exp
 
 from lhm_helpers.cohort.usable import Usable
 from lhm_helpers.errors import InputError
@@ -114,6 +114,7 @@ def sample(
     posterior: Callable[[xr.Dataset], xr.Dataset],
     rng: np.random.Generator,
     jobs: int | None,
+    depth: int = 10,
 ) -> tuple[xr.DataTree, Diagnostics]:
     """Sample a compiled model by NUTS, trying again with more care if the chains fall short.
 
@@ -128,6 +129,7 @@ def sample(
             cores=min(check_jobs(jobs), CHAINS),
             target_accept=acceptance,
             seed=int(rng.integers(2**31)),
+            maxdepth=depth,
             save_warmup=False,
             progress_bar=False,
         )
@@ -135,7 +137,7 @@ def sample(
         reported = posterior(trace["posterior"].to_dataset())
         idata = xr.DataTree.from_dict({"posterior": reported, "sample_stats": stats})
         diagnostics = Diagnostics.of(idata)
-        if diagnostics.meets():
+        if diagnostics.meets() or (diagnostics.r_hat > 1.1 and tune > _TRIES[0][0]):
             break
     return idata, diagnostics
 
@@ -143,6 +145,7 @@ def sample(
 def sample_density(
     density: Density,
     batch: Batch,
+    starts: np.ndarray,
     spreads: np.ndarray,
     posterior: Callable[[np.ndarray], xr.Dataset],
     rng: np.random.Generator,
@@ -150,7 +153,8 @@ def sample_density(
 ) -> tuple[xr.DataTree, Diagnostics]:
     """Sample a log density whose parameters have standard normal priors.
 
-    `density` gives its value and gradient at a point, and `batch` its value at each row. `spreads`
+    `density` gives its value and gradient at a point, and `batch` its value at each row. The search
+    for the mode begins at each row of `starts`. `spreads`
     marks the parameters that are standard deviations whose prior reaches zero. The
     independence sampler goes first, being far quicker where it works. If its chains fall short,
     NUTS takes over, in coordinates that undo the curvature at the mode.
@@ -160,7 +164,8 @@ def sample_density(
         value, gradient = density(point)
         return (-value, -gradient) if np.isfinite(value) else (1e12, np.zeros(len(point)))
 
-    mode = minimize(negative, np.zeros(len(spreads)), jac=True, tol=0.05).x
+    searches = [minimize(negative, start, jac=True, tol=0.05) for start in starts]
+    mode = min(searches, key=lambda found: found.fun).x
     steps = 1e-3 * np.eye(len(mode))
     curvature = np.array([negative(mode + h)[1] - negative(mode - h)[1] for h in steps]) / 2e-3
     values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
@@ -170,7 +175,7 @@ def sample_density(
     # As a spread nears zero its likelihood flattens, which leaves its score a long tail. The
     # proposal fits better to the half-normal score, in which that tail is a short edge.
     def unfolded(points: np.ndarray) -> np.ndarray:
-        return np.where(spreads, -ndtri(erfc(points / np.sqrt(2))), points)
+        return np.where(spreads, -ndtri_exp(np.log(2) + log_ndtr(-points)), points)
 
     def folded_density(points: np.ndarray) -> np.ndarray:
         scores, logs = unfolded(points), np.full(len(points), -np.inf)
@@ -180,7 +185,7 @@ def sample_density(
             logs[possible] = np.concatenate(list(pieces))
         return logs + np.where(possible, (scores**2 - points**2).sum(axis=1) / 2, 0)
 
-    centre = np.where(spreads, -ndtri(ndtr(-mode) / 2), mode)
+    centre = np.where(spreads, -ndtri_exp(log_ndtr(-mode) - np.log(2)), mode)
     stretch = np.where(spreads, np.exp((centre**2 - mode**2) / 2) / 2, 1)[:, None] * root
     for draws, accepted in longer_and_longer(
         folded_density, centre, stretch @ stretch.T, CHAINS, rng
@@ -209,4 +214,4 @@ def sample_density(
         ["point"],
         make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-2, 2, len(mode)),
     )
-    return sample(model, lambda draws: posterior(draws["point"].to_numpy()), rng, jobs)
+    return sample(model, lambda draws: posterior(draws["point"].to_numpy()), rng, jobs, depth=6)

@@ -1,0 +1,1 @@
+"""Life-course trajectories from several cohorts."""
