@@ -12,11 +12,14 @@ if TYPE_CHECKING:
     from lhm_helpers.calcium.fit import fit_calcium as fit_calcium
     from lhm_helpers.cohort.cohort import Cohort as Cohort
     from lhm_helpers.cohort.read import read_cohort as read_cohort
+    from lhm_helpers.composite.fit import fit_composite as fit_composite
     from lhm_helpers.joint.bootstrap import bootstrap_markers as bootstrap_markers
     from lhm_helpers.joint.fit import fit_joint as fit_joint
     from lhm_helpers.joint.fit import fit_shared_effects as fit_shared_effects
     from lhm_helpers.joint.process.fit import fit_stochastic_process as fit_stochastic_process
     from lhm_helpers.joint.scan import scan_markers as scan_markers
+    from lhm_helpers.pooling.fit import fit_pooled as fit_pooled
+    from lhm_helpers.pooling.rubin import combine_imputations as combine_imputations
     from lhm_helpers.prediction.baselines import fit_baseline_cox as fit_baseline_cox
     from lhm_helpers.prediction.baselines import fit_landmark_cox as fit_landmark_cox
     from lhm_helpers.prediction.scoring import Scorer as Scorer
@@ -35,6 +38,9 @@ _HOMES = {
     "bootstrap_markers": "joint.bootstrap",
     "fit_backward": "stroke.fit",
     "fit_calcium": "calcium.fit",
+    "fit_composite": "composite.fit",
+    "fit_pooled": "pooling.fit",
+    "combine_imputations": "pooling.rubin",
     "fit_baseline_cox": "prediction.baselines",
     "fit_landmark_cox": "prediction.baselines",
     "Scorer": "prediction.scoring",

@@ -67,7 +67,8 @@ class Priors:
 
 @cache
 def log_exponential(mean: float) -> np.ndarray:
-    return np.log(-mean * log_ndtr(-SCORES))
+    """The floor keeps an sd wide enough for a grid of floating-point numbers to resolve."""
+    return np.log(1e-8 - mean * log_ndtr(-SCORES))
 
 
 @cache

@@ -164,8 +164,16 @@ def sample_density(
         value, gradient = density(point)
         return (-value, -gradient) if np.isfinite(value) else (1e12, np.zeros(len(point)))
 
-    searches = [minimize(negative, start, jac=True, tol=0.05) for start in starts]
-    mode = min(searches, key=lambda found: found.fun).x
+    def search(point: np.ndarray) -> np.ndarray:
+        # BFGS can stall on what it learnt far from the mode, so it starts again where it stopped.
+        for _ in range(10):
+            found = minimize(negative, point, jac=True, tol=0.05)
+            if found.success or negative(point)[0] - found.fun < 0.05:
+                break
+            point = found.x
+        return found.x
+
+    mode = min(map(search, starts), key=lambda point: negative(point)[0])
     steps = 1e-3 * np.eye(len(mode))
     curvature = np.array([negative(mode + h)[1] - negative(mode - h)[1] for h in steps]) / 2e-3
     values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
@@ -185,8 +193,9 @@ def sample_density(
             logs[possible] = np.concatenate(list(pieces))
         return logs + np.where(possible, (scores**2 - points**2).sum(axis=1) / 2, 0)
 
-    centre = np.where(spreads, -ndtri_exp(log_ndtr(-mode) - np.log(2)), mode)
-    stretch = np.where(spreads, np.exp((centre**2 - mode**2) / 2) / 2, 1)[:, None] * root
+    inside = mode.clip(-3)
+    centre = np.where(spreads, -ndtri_exp(log_ndtr(-inside) - np.log(2)), mode)
+    stretch = np.exp(np.where(spreads, (centre**2 - inside**2) / 2 - np.log(2), 0))[:, None] * root
     for draws, accepted in longer_and_longer(
         folded_density, centre, stretch @ stretch.T, CHAINS, rng
     ):

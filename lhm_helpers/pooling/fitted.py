@@ -1,0 +1,201 @@
+"""A fitted pooled model: its posterior in the user's units, its trajectories and imputations."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from lhm_helpers.cohort.ages import age_at_visits
+from lhm_helpers.cohort.cohort import Cohort
+from lhm_helpers.errors import InputError, require_choice
+from lhm_helpers.numerics.sampling import SampledFit, describe_draws, summary_rows
+from lhm_helpers.pooling import imputation
+from lhm_helpers.pooling.chains import Draws
+from lhm_helpers.pooling.measurements import Scaling, study_labels
+from lhm_helpers.pooling.model import Model
+
+# Beyond this shape a skew-normal is nearly a half-normal, and can lean no further.
+RUNAWAY = 6.0
+
+
+def _correlations(covariance: np.ndarray) -> np.ndarray:
+    sd = np.sqrt(np.diagonal(covariance, axis1=-2, axis2=-1))
+    rows, columns = np.triu_indices(covariance.shape[-1], 1)
+    return covariance[..., rows, columns] / (sd[..., rows] * sd[..., columns])
+
+
+def _pairs(names: Sequence[str]) -> list[str]:
+    return [f"{names[a]} with {names[b]}" for a, b in zip(*np.triu_indices(len(names), 1), strict=True)]
+
+
+def reported(model: Model, scaling: Scaling, draws: Draws) -> xr.Dataset:
+    """The population's parameters in the user's units, with slopes by the year."""
+    lead, terms = draws["shape"].shape[:2], ["level", "age", *(f"age {w}" for w in model.window_names)]
+    sd, per_year = scaling.sd.astype("f4"), np.append(1, [0.1] * (len(terms) - 1)).astype("f4")
+    every = draws["coefficients"] @ model.expansion.T.astype("f4")
+    every = every.reshape(*lead, model.markers, -1, len(terms)) * per_year * sd[:, None, None]
+    count = model.covariates + model.trends
+    fixed = scaling.to_features.astype("f4") @ every[..., :count, :]
+    fixed[..., 0, 0] += scaling.mean
+    names, used = [], np.ones((count, len(terms)), bool)
+    used[model.covariates :, 2:] = False
+    used[:, 2:] &= model.windows > 1
+    for row, term in zip(*np.nonzero(used), strict=True):
+        name = scaling.covariate_names[row]
+        names.append(name if term == 0 else terms[term] if row == 0 else f"{name}:{terms[term]}")
+    variables: dict[str, Any] = {
+        "fixed": (["marker", "term"], fixed[..., used]),
+        "error_sd": (["marker", "window"], draws["sd"] * sd[:, None]),
+        "shape": (["marker"], draws["shape"]),
+    }
+    coords = {"marker": list(scaling.markers), "term": names, "window": model.window_names}
+    if model.person_effects:
+        own = np.sqrt(np.diagonal(draws["sigma"], axis1=-2, axis2=-1)).reshape(*lead, 2, -1)
+        variables["person_sd"] = ["marker", "effect"], own.mT * sd[:, None] * per_year[:2]
+        variables["person_correlation"] = ["pair"], _correlations(draws["sigma"])
+        effects = [f"{name} {effect}" for effect in ("level", "slope") for name in scaling.markers]
+        coords["pair"] = _pairs(effects)
+    if model.cohort_effects:
+        each = np.sqrt(np.diagonal(draws["lambdas"], axis1=-2, axis2=-1))[..., None]
+        tau = (draws["tau"] @ model.kinds[:2].T.astype("f4"))[..., None, :]
+        variables["cohort_effect"] = ["marker", "study", "cohort_term"], every[..., count:, :]
+        variables["cohort_sd"] = ["marker", "study", "effect"], each * tau * sd[:, None, None] * per_year[:2]
+        variables["cohort_correlation"] = ["marker", "studies"], _correlations(draws["lambdas"])
+        coords |= {"study": list(scaling.studies), "cohort_term": terms}
+        coords["studies"] = _pairs(scaling.studies)
+    whole = {name: (["chain", "draw", *dims], values) for name, (dims, values) in variables.items()}
+    sizes = {"chain": range(lead[0]), "draw": range(lead[1]), "effect": ["level", "slope"]}
+    return xr.Dataset(whole, coords | sizes)
+
+
+def running_away(scaling: Scaling, shape: np.ndarray) -> list[str]:
+    """A sentence for each marker whose errors are more skewed than a skew-normal can follow."""
+    return [
+        f"The errors of {name!r} are as skewed as a skew-normal can be."
+        + " List it under `log`." * (name not in scaling.logged and value > 0)
+        for name, value in zip(scaling.markers, np.median(shape, axis=(0, 1)), strict=True)
+        if abs(value) > RUNAWAY
+    ]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PooledFit(SampledFit):
+    """`standard` holds the draws on the sampler's own scale, by chain. `sweeps` is for each chain."""
+
+    model: Model
+    scaling: Scaling
+    standard: Draws
+    sweeps: int
+
+    def _estimates(self) -> pd.DataFrame:
+        posterior, rows = self.idata["posterior"], []
+        labels = {
+            "fixed": list(posterior["term"].values),
+            "error_sd": [f"error sd, {window}" for window in self.model.window_names],
+            "shape": ["error shape"],
+            "person_sd": ["person sd, level", "person sd, slope"],
+        }
+        for m, marker in enumerate(self.scaling.markers):
+            rows += [summary_rows(marker, t, self.draws(n)[:, m]) for n, t in labels.items() if n in posterior]
+        if self.model.person_effects:
+            pairs = list(posterior["pair"].values)
+            rows.append(summary_rows("person correlation", pairs, self.draws("person_correlation")))
+        return pd.concat(rows, ignore_index=True).astype(dict.fromkeys(["estimate", "se"], float))
+
+    def _counts(self) -> str:
+        return f"{len(self.scaling.studies)} studies, {super()._counts()}"
+
+    def _remarks(self) -> list[str]:
+        origin = 0 if self.model.as_published else self.model.reference
+        notes = [
+            f"Fixed levels are at age {origin:g}, and people's at {self.model.reference:g}. Slopes "
+            "are by the year, and a window's adds to the overall one."
+        ]
+        if self.scaling.logged:
+            notes.append(f"On the log scale: {', '.join(self.scaling.logged)}.")
+        return notes + running_away(self.scaling, self.standard["shape"])
+
+    def _doubtful(self) -> bool:
+        return not self.converged or bool(running_away(self.scaling, self.standard["shape"]))
+
+    def population_draws(self, count: int) -> Iterator[Draws]:
+        """Evenly spaced draws of the population's parameters, on the sampler's scale."""
+        self.require_converged()
+        chains, length = self.standard["shape"].shape[:2]
+        for place in ((np.arange(count) + 0.5) / count * chains * length).astype(int):
+            yield {name: each[divmod(place, length)].astype(float) for name, each in self.standard.items()}
+
+    @property
+    def ages(self) -> np.ndarray:
+        """The age at each visit that the fit used."""
+        return age_at_visits(self.sample.cohort, np.ones(self.visits, bool))
+
+    def trajectories(
+        self,
+        ages: Sequence[float] | None = None,
+        *,
+        study: str | None = None,
+        at: Mapping[str, Any] | None = None,
+    ) -> pd.DataFrame:
+        """Each marker's mean at each age, with a 95% interval: geometric for a logged marker.
+
+        The people are like those of `study`, with its effects, or else like everyone, with none.
+        `at` fixes covariates. `observed` says whether such people were measured around that age.
+        """
+        model, scaling, cohort, seen = self.model, self.scaling, self.sample.cohort, self.ages
+        grid = np.arange(np.ceil(seen.min()), seen.max() + 1e-9) if ages is None else np.array(ages, float)
+        imputation.require_covered(grid, seen)
+        people = pd.DataFrame({name: cohort.constant(name) for name in scaling.columns}, cohort.people.index)
+        alike = member = np.ones(len(people), bool)
+        studies = np.zeros(model.cohorts * model.cohort_effects)
+        if study is not None:
+            code = scaling.study_codes([str(study)])[0]
+            alike = member = scaling.study_codes(study_labels(cohort)) == code
+            studies[code : code + 1] = 1
+        for name, value in (at or {}).items():
+            require_choice("at", name, scaling.columns)
+            alike = alike & ((people[name] == value) | (people[name].nunique() > 10)).to_numpy()
+            people[name] = value
+        features = np.append(scaling.covariates(people)[member].mean(axis=0), studies)
+        design = np.kron(features, model.basis(grid)) @ model.expansion
+        curves = []
+        for draw in self.population_draws(1000):
+            offset = model.skew(draw["sd"], draw["shape"])[1].T[model.window(grid)]
+            curves.append(design @ draw["coefficients"].T + model.as_published * offset)
+        numbers = describe_draws(scaling.original(np.array(curves)).mT.reshape(len(curves), -1))
+        measured = ~np.isnan(scaling.standard(cohort)) & alike[cohort.person, None]
+        spans = [np.sort(np.append(seen[column], [-np.inf, np.inf])) for column in measured.T]
+        observed = [np.searchsorted(s, grid + 2.5, "right") > np.searchsorted(s, grid - 2.5) for s in spans]
+        table = pd.MultiIndex.from_product([scaling.markers, grid], names=["marker", "age"])
+        return table.to_frame(index=False).assign(**numbers, observed=np.ravel(observed))
+
+    def impute(
+        self,
+        cohort: Cohort,
+        draws: int = 20,
+        *,
+        ages: Sequence[float] = (),
+        limits: Mapping[str, tuple[float, float]] | None = None,
+        seed: int | np.random.Generator = 0,
+    ) -> pd.DataFrame:
+        """The cohort's visits with every missing marker filled, once for each `draw`.
+
+        Each is a draw of everything: the parameters, the study's and the person's effects, and the
+        error. Observed values stay as they are. Someone who lacks a covariate stays unfilled.
+
+        Args:
+            cohort: The fitted cohort, or other people from the same studies.
+            ages: Add a row at each of these ages for everyone who has none, marked in `added`.
+            limits: A marker's least and greatest possible values. One that was never negative in
+                the fit is kept above zero.
+        """
+        if not 1 <= draws <= imputation.MOST_DRAWS:
+            raise InputError(f"draws must be from 1 to {imputation.MOST_DRAWS:,}, not {draws}.")
+        imputation.require_covered(np.array(ages, float), self.ages)
+        bounds = imputation.bounds(self.scaling, self.sample.cohort, limits or {})
+        population = list(self.population_draws(draws))
+        rng = np.random.default_rng(seed)
+        return imputation.impute(self.model, self.scaling, population, cohort, ages, bounds, rng)

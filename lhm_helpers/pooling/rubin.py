@@ -1,0 +1,43 @@
+"""Rubin's rules, for combining one analysis over several imputed data sets."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr, stdtrit
+
+from lhm_helpers.errors import InputError
+
+
+def combine_imputations(summaries: Sequence[pd.DataFrame], freedom: float = np.inf) -> pd.DataFrame:
+    """One summary from each imputation's `part`, `term`, `estimate` and `se`.
+
+    With m estimates of variance B and mean squared error U, the variance is T = U + (1 + 1/m) B.
+    Intervals use the degrees of freedom `df` of Barnard and Rubin (1999, Biometrika 86:948).
+    `missing_information` is the share of T that the missing values add.
+
+    Args:
+        freedom: The degrees of freedom that the analysis would have with nothing missing.
+    """
+    count = len(summaries)
+    if count < 2 or not freedom > 0:
+        raise InputError("Rubin's rules need at least two imputations, and freedom above zero.")
+    names = summaries[0][[key for key in ("part", "term") if key in summaries[0]]].reset_index(drop=True)
+    if not all(len(each) == len(names) and (each[names.columns].to_numpy() == names.to_numpy()).all() for each in summaries):
+        raise InputError("The summaries must have the same rows, in the same order.")
+    estimates, errors = (np.array([each[key] for each in summaries], float) for key in ("estimate", "se"))
+    if (failed := np.isnan(estimates).all(axis=1)).any():
+        raise InputError(
+            f"{failed.sum()} of the {count} analyses have no estimates. The rest are not a random "
+            "few, so they cannot be combined. Simplify the analysis until all converge."
+        )
+    between = (1 + 1 / count) * estimates.var(axis=0, ddof=1)
+    total = (errors**2).mean(axis=0) + between
+    estimate, se = estimates.mean(axis=0), np.sqrt(total)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        share = between / total
+        observed = freedom * (1 - share) * (1 - 2 / (freedom + 3))
+        df = 1 / (share**2 / (count - 1) + 1 / observed)
+        reach, p = stdtrit(df, 0.975) * se, 2 * stdtr(df, -np.abs(estimate / se))
+    numbers = {"estimate": estimate, "se": se, "lower": estimate - reach, "upper": estimate + reach}
+    return names.assign(**numbers, p=p, df=df, missing_information=share)
