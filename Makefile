@@ -20,10 +20,10 @@ lint: $(READY)
 	$(PYTHON) -m mypy
 
 baselines: $(READY)
-	$(PUBLISH) baselines
+	$(PUBLISH) baselines $(CHAPTERS)
 
 paper: $(READY)
-	$(PUBLISH) paper
+	$(PUBLISH) paper $(CHAPTERS)
 
 data: $(READY)
 	$(PYTHON) -m lhm_helpers.synthetic.files data_synthetic

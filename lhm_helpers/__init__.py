@@ -11,6 +11,7 @@ from lhm_helpers.errors import FitWarning, InputError
 if TYPE_CHECKING:
     from lhm_helpers.calcium.fit import fit_calcium as fit_calcium
     from lhm_helpers.cohort.cohort import Cohort as Cohort
+    from lhm_helpers.cohort.pool import pool_cohorts as pool_cohorts
     from lhm_helpers.cohort.read import read_cohort as read_cohort
     from lhm_helpers.composite.fit import fit_composite as fit_composite
     from lhm_helpers.joint.bootstrap import bootstrap_markers as bootstrap_markers
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Cohort": "cohort.cohort",
     "read_cohort": "cohort.read",
+    "pool_cohorts": "cohort.pool",
     "fit_joint": "joint.fit",
     "fit_shared_effects": "joint.fit",
     "fit_stochastic_process": "joint.process.fit",

@@ -49,7 +49,9 @@ def main(
 
 @app.command()
 def run(
-    chapter: Annotated[str, typer.Argument(help="The chapter: joint or stroke.")],
+    chapter: Annotated[
+        str, typer.Argument(help="The chapter: joint, stroke, calcium, composite or pooling.")
+    ],
     out: Annotated[Path, typer.Option(help="The folder for the report, tables and figures.")],
     study: Annotated[
         Path | None, typer.Argument(help="A study file. Without one, the synthetic cohort.")

@@ -42,11 +42,18 @@ class Evidence:
         return np.linalg.solve(ridged, self.linear).reshape(-1, len(self.offset))
 
 
-def _without_intercepts(precision: np.ndarray, linear: np.ndarray, outcomes: int) -> list[np.ndarray]:
+def _without_intercepts(
+    precision: np.ndarray, linear: np.ndarray, outcomes: int
+) -> list[np.ndarray]:
     """The precision, linear term, offset and tilt, once the first row of C is integrated out."""
     own, tied = precision[:outcomes, :outcomes], precision[:outcomes, outcomes:]
     offset, tilt = np.linalg.solve(own, linear[:outcomes]), np.linalg.solve(own, tied)
-    return [precision[outcomes:, outcomes:] - tied.T @ tilt, linear[outcomes:] - tied.T @ offset, offset, tilt]
+    return [
+        precision[outcomes:, outcomes:] - tied.T @ tilt,
+        linear[outcomes:] - tied.T @ offset,
+        offset,
+        tilt,
+    ]
 
 
 def least_squares_residuals(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -122,7 +129,9 @@ class _Visits:
             rows = slice(*np.searchsorted(self.person, [first, first + _AT_ONCE]))
             design, weights = self.design[rows], self.weights[rows].reshape(-1, count * count)
             crossed = (design[:, :, None] * design[:, None]).reshape(len(design), -1).T @ weights
-            precision += crossed.reshape(width, width, count, count).swapaxes(1, 2).reshape(precision.shape)
+            precision += (
+                crossed.reshape(width, width, count, count).swapaxes(1, 2).reshape(precision.shape)
+            )
             if self.size:
                 tied = np.einsum("va,vij,vp->vaipj", self.z[rows], self.weights[rows], design)
                 tied = self.total[first : first + _AT_ONCE, rows] @ tied.reshape(len(design), -1)
@@ -167,7 +176,9 @@ def require_people(people: int, columns: int, outcomes: int, name: str) -> None:
         )
 
 
-def correlated(x: np.ndarray, y: np.ndarray, person: np.ndarray, z: np.ndarray, rank: int) -> Evidence:
+def correlated(
+    x: np.ndarray, y: np.ndarray, person: np.ndarray, z: np.ndarray, rank: int
+) -> Evidence:
     """Errors are correlated between outcomes, and a person has an effect of each column of `z`.
 
     Both covariances are unstructured. They are estimated by maximum likelihood, with C of full

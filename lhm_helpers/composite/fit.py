@@ -13,7 +13,7 @@ from lhm_helpers.composite import evidence
 from lhm_helpers.composite.posterior import sample_posterior, sharing
 from lhm_helpers.composite.predictors import Problem, clock
 from lhm_helpers.errors import InputError, listing
-from lhm_helpers.numerics.sampling import SampledFit, check_jobs, describe_draws, summary_rows
+from lhm_helpers.numerics.sampling import SampledFit, describe_draws, summary_rows
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,9 @@ class Standard:
 
     @classmethod
     def of(cls, x: np.ndarray, y: np.ndarray, direction: np.ndarray) -> "Standard":
-        spread = np.where(np.isin(x, (0, 1)).all(axis=0) | (np.ptp(x, axis=0) == 0), 1, x.std(axis=0))
+        spread = np.where(
+            np.isin(x, (0, 1)).all(axis=0) | (np.ptp(x, axis=0) == 0), 1, x.std(axis=0)
+        )
         return cls(x.mean(axis=0), spread, np.nanmean(y, axis=0), np.nanstd(y, axis=0) * direction)
 
     def x(self, values: np.ndarray) -> np.ndarray:
@@ -73,7 +75,9 @@ class CompositeFit(SampledFit):
 
     def _scores(self, part: str, terms: Sequence[str], draws: np.ndarray) -> pd.DataFrame:
         parts = [part, f"{part} 2"][: self.settings.rank]
-        return pd.concat([summary_rows(name, terms, draws[..., k], True) for k, name in enumerate(parts)])
+        return pd.concat(
+            [summary_rows(name, terms, draws[..., k], True) for k, name in enumerate(parts)]
+        )
 
     def _estimates(self) -> pd.DataFrame:
         layout, belongs = self.problem.predictors, self._belongs
@@ -110,7 +114,9 @@ class CompositeFit(SampledFit):
         if against := self.against:
             notes.append(
                 f"Against the score, getting better as it gets worse: {listing(against)}. Check "
-                "higher_is_better." + " The published prior forces a positive loading." * self.settings.as_published
+                "higher_is_better."
+                + " The published prior forces a positive loading."
+                * self.settings.as_published
             )
         return notes
 
@@ -128,7 +134,9 @@ class CompositeFit(SampledFit):
         self.require_converged()
         draws = self.draws("coefficient")
         names = [self.problem.predictors.names, self.problem.outcomes]
-        table = pd.MultiIndex.from_product(names, names=["predictor", "outcome"]).to_frame(index=False)
+        table = pd.MultiIndex.from_product(names, names=["predictor", "outcome"]).to_frame(
+            index=False
+        )
         return table.assign(**describe_draws(draws.reshape(len(draws), -1), True))
 
     def levels(self) -> pd.DataFrame:
@@ -136,13 +144,19 @@ class CompositeFit(SampledFit):
         self.require_converged()
         layout, tables = self.problem.predictors, []
         steps = self._rows("weight")[:, len(layout.design.effect_names) :, 0]
-        for (name, levels), own in zip(layout.ordinal.items(), np.split(steps, np.cumsum(layout.steps, dtype=int), 1), strict=False):
+        for (name, levels), own in zip(
+            layout.ordinal.items(),
+            np.split(steps, np.cumsum(layout.steps, dtype=int), 1),
+            strict=False,
+        ):
             heights = describe_draws(np.pad(own, [(0, 0), (1, 0)]).cumsum(axis=1), True)
             tables.append(pd.DataFrame({"predictor": name, "level": levels, **heights}))
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
     def _keys(self, cohort: Cohort) -> pd.DataFrame:
-        keys = cohort.people[[key for key in ("study", "id") if key in cohort.people]].iloc[cohort.person]
+        keys = cohort.people[[key for key in ("study", "id") if key in cohort.people]].iloc[
+            cohort.person
+        ]
         return keys.assign(row=cohort.visits.index).reset_index(drop=True)
 
     def score(self, cohort: Cohort) -> pd.DataFrame:
@@ -155,7 +169,10 @@ class CompositeFit(SampledFit):
         rows = self._rows("weight")
         for k, suffix in enumerate(["", "_2"][: self.settings.rank]):
             some = rows[:: len(rows) // 1000, :, k].T
-            ends = [np.quantile(part @ some, [0.025, 0.975], axis=1) for part in np.array_split(x, 1 + len(x) // 5000)]
+            ends = [
+                np.quantile(part @ some, [0.025, 0.975], axis=1)
+                for part in np.array_split(x, 1 + len(x) // 5000)
+            ]
             table[f"score{suffix}"] = x @ rows[..., k].mean(axis=0)
             table[f"lower{suffix}"], table[f"upper{suffix}"] = np.hstack(ends)
         return table
@@ -170,7 +187,10 @@ class CompositeFit(SampledFit):
     def predict(self, cohort: Cohort) -> pd.DataFrame:
         """Each visit's expected outcomes from its predictors alone, in the user's units."""
         values = self.expected(self.problem.predictors.of_cohort(cohort))
-        return pd.concat([self._keys(cohort), pd.DataFrame(values, columns=self.problem.outcomes)], axis="columns")
+        return pd.concat(
+            [self._keys(cohort), pd.DataFrame(values, columns=self.problem.outcomes)],
+            axis="columns",
+        )
 
 
 def person_design(problem: Problem, settings: Settings) -> np.ndarray:
@@ -179,7 +199,9 @@ def person_design(problem: Problem, settings: Settings) -> np.ndarray:
     if not settings.slopes:
         return np.ones((len(person), int(len(person) > len(problem.sample.people))))
     if times is None or np.isnan(times).any() or (np.bincount(person) >= 3).sum() < 20:
-        raise InputError("slopes needs a time or age at every visit, and 20 people with three visits.")
+        raise InputError(
+            "slopes needs a time or age at every visit, and 20 people with three visits."
+        )
     return np.column_stack([np.ones(len(person)), (times - times.mean()) / times.std()])
 
 
@@ -187,9 +209,13 @@ def check_settings(problem: Problem, settings: Settings) -> None:
     """Refuse options that contradict each other, or that the data cannot support."""
     most = min(len(problem.outcomes), len(problem.predictors.names), 2)
     if settings.rank not in range(1, most + 1):
-        raise InputError(f"rank must be 1 or 2, and no more than the outcomes or the predictors, not {settings.rank}.")
+        raise InputError(
+            f"rank must be 1 or 2, and no more than the outcomes or the predictors, not {settings.rank}."
+        )
     if settings.slopes and (settings.as_published or not settings.correlated):
-        raise InputError("slopes needs correlated errors, which as_published and correlated=False leave out.")
+        raise InputError(
+            "slopes needs correlated errors, which as_published and correlated=False leave out."
+        )
     if not 0 < settings.weight_scale < np.inf:
         raise InputError(f"weight_scale must be a positive number, not {settings.weight_scale}.")
     refuse_clusters(problem.sample.cohort, "The composite model")
@@ -203,7 +229,7 @@ def check_settings(problem: Problem, settings: Settings) -> None:
 
 
 def fit_rows(
-    problem: Problem, settings: Settings, rows: np.ndarray, rng: np.random.Generator, jobs: int | None
+    problem: Problem, settings: Settings, rows: np.ndarray, rng: np.random.Generator
 ) -> CompositeFit:
     """Fit some of a problem's visits, which are standardised afresh."""
     standard = Standard.of(problem.x[rows], problem.y[rows], problem.direction)
@@ -215,12 +241,18 @@ def fit_rows(
         person = np.unique(problem.sample.person[rows], return_inverse=True)[1]
         found = evidence.correlated(x, y, person, person_design(problem, settings)[rows], rank)
     layout = problem.predictors
-    idata, diagnostics = sample_posterior(found, x, layout.steps, rank, published, settings.weight_scale, rng, jobs)
-    idata["posterior"] = idata["posterior"].to_dataset().assign_coords(
-        predictor=layout.names,
-        outcome=list(problem.outcomes),
-        score=[1, 2][:rank],
-        column=layout.design.effect_names + layout.step_names,
+    idata, diagnostics = sample_posterior(
+        found, x, layout.steps, rank, published, settings.weight_scale, rng
+    )
+    idata["posterior"] = (
+        idata["posterior"]
+        .to_dataset()
+        .assign_coords(
+            predictor=layout.names,
+            outcome=list(problem.outcomes),
+            score=[1, 2][:rank],
+            column=layout.design.effect_names + layout.step_names,
+        )
     )
     status = "ok"
     if not found.settled:
@@ -229,7 +261,9 @@ def fit_rows(
         advice = "support a second score." if rank == 2 else "say enough about the outcomes."
         status = f"did not converge: {diagnostics}. The predictors may not {advice}"
     title = f"Composite model of rank {rank}" + " (as published)" * published
-    return CompositeFit(title, status, problem.sample, idata, diagnostics, problem, settings, standard, found)
+    return CompositeFit(
+        title, status, problem.sample, idata, diagnostics, problem, settings, standard, found
+    )
 
 
 def fit_composite(
@@ -245,7 +279,6 @@ def fit_composite(
     as_published: bool = False,
     weight_scale: float = 1.0,
     seed: int | np.random.Generator = 0,
-    jobs: int | None = None,
 ) -> CompositeFit:
     """Fit Y = (X A) B' + error, by Bayesian reduced-rank regression (Schalkamp et al. 2022).
 
@@ -263,12 +296,10 @@ def fit_composite(
         correlated: False takes every error to be independent, with an sd for each outcome.
         as_published: Independent errors of sd 0.908, and positive, log-normal loadings.
         weight_scale: The scale of the Laplace prior on the standardised weights.
-        jobs: How many cores to use. By default, all.
     """
-    check_jobs(jobs)
     problem = Problem.of(cohort, outcomes, predictors, ordinal, higher_is_better)
     settings = Settings(rank, correlated, slopes, as_published, weight_scale)
     check_settings(problem, settings)
-    fit = fit_rows(problem, settings, np.arange(len(problem.x)), np.random.default_rng(seed), jobs)
+    fit = fit_rows(problem, settings, np.arange(len(problem.x)), np.random.default_rng(seed))
     fit.warn()
     return fit

@@ -11,13 +11,15 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import nutpie
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
+from pytensor.gradient import disconnected_grad
+from pytensor.graph import graph_replace
+from scipy.linalg import block_diag
 
 from lhm_helpers.composite.evidence import Evidence
-from lhm_helpers.numerics.sampling import Diagnostics, sample
+from lhm_helpers.numerics.sampling import Diagnostics, sample_whitened
 from lhm_helpers.numerics.uncertainty import jacobian
 
 LOADING_SD = 0.25
@@ -28,58 +30,77 @@ def sharing(plain: int, steps: tuple[int, ...]) -> np.ndarray:
     return np.repeat(np.eye(plain + len(steps)), [*[1] * plain, *steps], axis=0)
 
 
-def _determinant(matrix: pt.TensorVariable, rank: int) -> pt.TensorVariable:
-    return matrix[0, 0] if rank == 1 else matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0]
+def _inverse_and_size(matrix: pt.TensorVariable) -> tuple[pt.TensorVariable, pt.TensorVariable]:
+    """The inverse and the determinant of a matrix of one or two rows, by Cayley and Hamilton."""
+    eye = pt.eye(matrix.shape[0])
+    # With one row, the matrix stands for itself beside a 1.
+    spare = 2 - matrix.shape[0]
+    trace = (matrix * eye).sum() + spare
+    size = (trace**2 - (matrix * matrix.T).sum() - spare) / 2
+    return (trace * eye - matrix) / size, size
 
 
-def _inverse(matrix: pt.TensorVariable, rank: int) -> pt.TensorVariable:
-    adjugate = pt.ones((1, 1)) if rank == 1 else pt.trace(matrix) * np.eye(2) - matrix
-    return adjugate / _determinant(matrix, rank)
+def reduced_rank_model(published: bool) -> pm.Model:
+    """The model, for data of any shape. Its one free variable, `move`, is whitened.
 
+    The point that it moves holds C B0, then what fixes B, and then the log of a gamma variable for
+    each column of the design. Those, over their sum within a predictor, are its Dirichlet steps.
+    """
 
-def _root(matrix: pt.TensorVariable, rank: int) -> pt.TensorVariable:
-    """The symmetric square root."""
-    size = pt.sqrt(_determinant(matrix, rank))
-    return size[None, None] if rank == 1 else (matrix + size * np.eye(2)) / pt.sqrt(pt.trace(matrix) + 2 * size)
+    def data(name: str, *shape: int) -> pt.TensorVariable:
+        return pm.Data(name, np.ones(shape))
+
+    with pm.Model() as model:
+        guess, across, belongs = data("guess", 2, 2), data("across", 2, 2), data("belongs", 2, 2)
+        start, scale, stepped = data("start", 2), data("weight_scale"), data("stepped", 2, 2)
+        point = start + data("spread", 2, 2) @ pm.Flat("move", shape=start.shape)
+        rank, count, cut = guess.shape[1], belongs.shape[1], start.shape[0] - stepped.shape[1]
+        both, logs = point[:cut].reshape((-1, rank)), point[cut:]
+        projected, rest = both[:count], both[count:]
+        if published:
+            loadings = pt.exp(rest)
+            mixing, size = _inverse_and_size(loadings.T @ guess / guess.shape[0])
+            prior = pm.logp(pm.Normal.dist(0, LOADING_SD), rest).sum() - count * pt.log(
+                pt.abs(size)
+            )
+            weights = projected @ mixing
+        else:
+            # B leans away from B0 by `rest`. The prior is on the weights of B made orthonormal.
+            loadings = guess + across @ rest
+            square = pt.eye(rank) + rest.T @ rest
+            size = pt.sqrt(_inverse_and_size(square)[1])
+            root = square + size * pt.eye(rank)
+            root /= pt.sqrt((square * pt.eye(rank)).sum() + 2 - rank + 2 * size)
+            prior = pm.logp(pm.Normal.dist(0, 1), rest).sum() + count * pt.log(size)
+            weights = projected @ root
+        prior += pm.logp(pm.Laplace.dist(0, scale), weights).sum() + (logs - pt.exp(logs)).sum()
+        pm.Potential("prior", prior)
+
+        gammas = pt.exp(stepped @ logs)
+        share = gammas / (belongs @ (gammas @ belongs))
+        rows = share[:, None] * (belongs @ (weights if published else projected))
+        c = (rows @ loadings.T).ravel()
+        # -c' P c / 2 + c' g, written so that its gradient needs no second product with P.
+        pulled = disconnected_grad(data("precision", 2, 2) @ c)
+        pm.Potential(
+            "likelihood", c @ (data("linear", 2) - pulled) + disconnected_grad(c @ pulled) / 2
+        )
+    return model
 
 
 @cache
-def _compiled(plain: int, steps: tuple[int, ...], outcomes: int, rank: int, published: bool) -> Any:
-    """A model of this shape, whose data is filled in for each fit. Compiling takes seconds."""
-    weights, cells = plain + len(steps), (plain + sum(steps)) * outcomes
-    free = outcomes if published else outcomes - rank
-    size = (weights + free) * rank
+def _compiled(published: bool) -> tuple[Any, list[str]]:
+    """The model's log density and gradient, as a function of `move` and of its data by name.
 
-    def data(name: str, *shape: int) -> pt.TensorVariable:
-        return pt.specify_shape(pm.Data(name, np.ones(shape)), shape)
-
-    with pm.Model() as model:
-        axes, scale = data("axes", outcomes, outcomes), data("weight_scale", 1)
-        point = data("start", size) + data("spread", size, size) @ pm.Flat("move", shape=size)
-        projected = point[: weights * rank].reshape((weights, rank))
-        rest = point[weights * rank :].reshape((free, rank))
-        if published:
-            loadings = pt.exp(rest)
-            mixing = _inverse(loadings.T @ axes[:, :rank] / outcomes, rank)
-            prior = pm.logp(pm.Normal.dist(0, LOADING_SD), rest).sum()
-        elif free:
-            # B leans away from B0 by `rest`, and its columns are then made orthonormal.
-            mixing = _root(np.eye(rank) + rest.T @ rest, rank)
-            loadings = (axes[:, :rank] + axes[:, rank:] @ rest) @ _inverse(mixing, rank)
-            prior = pm.logp(pm.Normal.dist(0, 1), rest).sum()
-        else:
-            loadings, mixing, prior = axes, pt.eye(rank), 0
-        weight = pm.Deterministic("a", projected @ mixing)
-        prior += pm.logp(pm.Laplace.dist(0, scale), weight).sum()
-        pm.Potential("prior", prior + weights * pt.log(pt.abs(_determinant(mixing, rank))))
-
-        shares = [pm.Dirichlet(f"zeta_{k}", np.ones(n)) if n > 1 else np.ones(1) for k, n in enumerate(steps)]
-        share = pm.Deterministic("share", pt.concatenate([np.ones(plain), *shares]))
-        rows = share[:, None] * (sharing(plain, steps) @ weight)
-        c = (rows @ pm.Deterministic("b", loadings).T).ravel()
-        off = data("root", cells, cells) @ c - data("target", cells)
-        pm.Potential("likelihood", -(off**2).sum() / 2)
-    return nutpie.compile_pymc_model(model, var_names=["a", "b", "share"])
+    PyTensor keeps the machine code on disk, and no new shape of data needs another.
+    """
+    model = reduced_rank_model(published)
+    inputs = {each: each.type(name=each.name) for each in model.data_vars}
+    value = graph_replace(model.logp(), inputs, strict=False)
+    arguments = [*model.value_vars, *inputs.values()]
+    outputs = [value, pt.grad(value, arguments[0])]
+    function = pm.compile(arguments, outputs, mode="NUMBA", on_unused_input="ignore")
+    return function.vm.jit_fn, [each.name for each in inputs]
 
 
 def _first_guess(
@@ -101,7 +122,9 @@ def _first_guess(
             (linear.reshape(whole.shape) @ b).ravel(),
         ).reshape(-1, rank)
         own = np.einsum("piqj,pr,qs->irjs", four, a, a, optimize=True).reshape(count * rank, -1)
-        b = np.linalg.solve(own + 1e-9 * np.eye(len(own)), (linear.reshape(whole.shape).T @ a).ravel())
+        b = np.linalg.solve(
+            own + 1e-9 * np.eye(len(own)), (linear.reshape(whole.shape).T @ a).ravel()
+        )
         b = b.reshape(-1, rank)
     axes = np.linalg.svd(x @ even @ a @ b.T, full_matrices=len(x) < count)[2].T
     axes *= np.where(axes.sum(axis=0) < 0, -1, 1)
@@ -116,7 +139,9 @@ def _preconditioned(
     count = len(axes)
     if published:
         # Two positive columns, a little to either side of the first loadings.
-        rest = np.log(np.maximum(axes[:, :rank] @ np.array([[1, 1], [0.15, -0.15]])[:rank, :rank], 0.3))
+        rest = np.log(
+            np.maximum(axes[:, :rank] @ np.array([[1, 1], [0.15, -0.15]])[:rank, :rank], 0.3)
+        )
     else:
         rest = np.zeros((count - rank, rank))
 
@@ -127,7 +152,9 @@ def _preconditioned(
 
     start = np.vstack([projected, rest]).ravel()
     slopes = jacobian(coefficients, start)
-    prior = np.append(np.ones(projected.size), np.full(rest.size, LOADING_SD**-2 if published else 4))
+    prior = np.append(
+        np.ones(projected.size), np.full(rest.size, LOADING_SD**-2 if published else 4)
+    )
     values, vectors = np.linalg.eigh(slopes.T @ evidence.precision @ slopes + np.diag(prior))
     return {"axes": axes, "start": start, "spread": vectors / np.sqrt(values) @ vectors.T}
 
@@ -155,7 +182,6 @@ def sample_posterior(
     published: bool,
     weight_scale: float,
     rng: np.random.Generator,
-    jobs: int | None,
 ) -> tuple[xr.DataTree, Diagnostics]:
     """Draws of `weight`, `loading`, `coefficient` (their product) and each column's `share`.
 
@@ -163,29 +189,45 @@ def sample_posterior(
     """
     plain, count = x.shape[1] - sum(steps), len(evidence.offset)
     belongs = sharing(plain, steps)
-    values, vectors = np.linalg.eigh(evidence.precision)
-    informed = values > 1e-9 * values.max()
-    size = np.sqrt(np.where(informed, values, 1))
     data = _preconditioned(evidence, x, belongs / belongs.sum(axis=0), rank, published)
-    model = _compiled(plain, steps, count, rank, published).with_data(
-        root=np.ascontiguousarray((vectors * size * informed).T),
-        target=evidence.linear @ vectors / size * informed,
-        weight_scale=np.array([weight_scale], float),
-        **{name: np.ascontiguousarray(each) for name, each in data.items()},
-    )
+    axes, stepped = data.pop("axes"), np.eye(len(belongs))[:, belongs @ belongs.sum(axis=0) > 1]
+    start = np.append(data["start"], np.zeros(stepped.shape[1]))
+    spread = block_diag(data["spread"], 0.7 * np.eye(stepped.shape[1]))
+    data = {
+        "guess": axes[:, :rank],
+        "across": axes[:, rank:],
+        "belongs": belongs,
+        "stepped": stepped,
+    }
+    data |= {"start": start, "spread": spread, "weight_scale": np.array(weight_scale)}
+    data |= {"precision": evidence.precision, "linear": evidence.linear}
+    function, names = _compiled(published)
+    arguments = [np.array(data[name], float, order="C") for name in names]
     scores: dict[str, Any] = {}
 
-    def posterior(draws: xr.Dataset) -> xr.Dataset:
-        a, b, share = (draws[name].to_numpy() for name in ("a", "b", "share"))
-        weight, loading = _identified(a, b, share[..., None] * (belongs @ a), x, data["axes"])
+    def density(move: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = function(move, *arguments)
+        return float(value), gradient
+
+    def posterior(moves: np.ndarray) -> xr.Dataset:
+        both, logs = np.split(start + moves @ spread.T, [len(start) - stepped.shape[1]], axis=-1)
+        a, rest = np.split(both.reshape(*moves.shape[:2], -1, rank), [belongs.shape[1]], axis=-2)
+        b = np.exp(rest) if published else axes[:, :rank] + axes[:, rank:] @ rest
+        a = a @ np.linalg.inv(b.mT @ axes[:, :rank] / count)
+        gammas = np.exp(logs @ stepped.T)
+        share = gammas / (gammas @ belongs @ belongs.T)
+        weight, loading = _identified(a, b, share[..., None] * (belongs @ a), x, axes)
         scores["weight"] = ("chain", "draw", "predictor", "score"), weight
         scores["loading"] = ("chain", "draw", "outcome", "score"), loading
         judged = {
             "coefficient": (("chain", "draw", "predictor", "outcome"), a @ b.mT),
             "share": (("chain", "draw", "column"), share),
         }
-        return xr.Dataset(judged | (scores if rank == 1 else {}), draws[["chain", "draw"]].coords)
+        return xr.Dataset(
+            judged | (scores if rank == 1 else {}),
+            {"chain": range(len(a)), "draw": range(a.shape[1])},
+        )
 
-    idata, diagnostics = sample(model, posterior, rng, jobs)
+    idata, diagnostics = sample_whitened(density, len(start), posterior, rng)
     idata["posterior"] = idata["posterior"].to_dataset().assign(scores)
     return idata, diagnostics

@@ -49,7 +49,9 @@ def filled(
     An ordinal predictor comes as the position of its level.
     """
     values = {name: columns.as_covariate(cohort.column(name)) for name in terms.columns.values()}
-    frame = pd.DataFrame({name: each.array for name, each in values.items()}, range(len(cohort.person)))
+    frame = pd.DataFrame(
+        {name: each.array for name, each in values.items()}, range(len(cohort.person))
+    )
     for name, levels in ordinal.items():
         frame[name] = _level_codes(cohort, name, levels)
     times = clock(cohort)
@@ -67,7 +69,9 @@ def filled(
     forward = frame.iloc[order].groupby(cohort.person[order]).ffill()
     both = forward.groupby(cohort.person[order]).bfill()
     gaps = [each.isna().sum() for each in (frame, forward, both)]
-    counts = pd.DataFrame({"forward": gaps[0] - gaps[1], "backward": gaps[1] - gaps[2], "unfilled": gaps[2]})
+    counts = pd.DataFrame(
+        {"forward": gaps[0] - gaps[1], "backward": gaps[1] - gaps[2], "unfilled": gaps[2]}
+    )
     return both.sort_index(), counts.rename_axis("predictor").reset_index()
 
 
@@ -93,7 +97,9 @@ class Predictors:
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         """The design of filled rows. A step is 1 from its level upwards."""
-        plain = self.design.apply(self.design.terms.frame(frame), len(frame))[:, self.design.effects]
+        plain = self.design.apply(self.design.terms.frame(frame), len(frame))[
+            :, self.design.effects
+        ]
         stairs = [frame[[n]].to_numpy() > np.arange(len(v) - 1) for n, v in self.ordinal.items()]
         return np.hstack([plain, *stairs])
 
@@ -130,17 +136,27 @@ class Problem:
         higher_is_better: Sequence[str] | bool,
     ) -> "Problem":
         require_roles(cohort, "The composite model")
-        names = [cohort.heading(name) for name in ([outcomes] if isinstance(outcomes, str) else outcomes)]
+        names = [
+            cohort.heading(name) for name in ([outcomes] if isinstance(outcomes, str) else outcomes)
+        ]
         if not 1 <= len(set(names)) == len(names) <= MOST_OUTCOMES:
             raise InputError(f"Name from 1 to {MOST_OUTCOMES} outcomes, and each of them once.")
-        better = names * higher_is_better if isinstance(higher_is_better, bool) else higher_is_better
-        better = [cohort.heading(name) for name in ([better] if isinstance(better, str) else better)]
+        better = (
+            names * higher_is_better if isinstance(higher_is_better, bool) else higher_is_better
+        )
+        better = [
+            cohort.heading(name) for name in ([better] if isinstance(better, str) else better)
+        ]
         if stray := set(better) - set(names):
-            raise InputError(f"higher_is_better names {listing(sorted(stray))}, which is not an outcome.")
+            raise InputError(
+                f"higher_is_better names {listing(sorted(stray))}, which is not an outcome."
+            )
         orders = {name: tuple(_labels(list(levels))) for name, levels in (ordinal or {}).items()}
         for name, levels in orders.items():
             if not 2 <= len({str(level).casefold() for level in levels}) == len(levels):
-                raise InputError(f"Give {name!r} at least two levels, in order, and each of them once.")
+                raise InputError(
+                    f"Give {name!r} at least two levels, in order, and each of them once."
+                )
         terms = Terms.of(predictors)
         used = [cohort.heading(name) for name in [*terms.columns.values(), *orders]]
         if not used:
@@ -154,7 +170,10 @@ class Problem:
 
         y = np.column_stack([columns.numbers(cohort.column(name)) for name in names])
         frame, counts = filled(cohort, terms, orders)
-        for name, empty in [*zip(names, np.isnan(y).all(axis=0), strict=True), *frame.isna().all().items()]:
+        for name, empty in [
+            *zip(names, np.isnan(y).all(axis=0), strict=True),
+            *frame.isna().all().items(),
+        ]:
             if empty:
                 raise InputError(f"Column {name!r} is missing in every row. Leave it out.")
         unusable = {"no value for any outcome": np.isnan(y).all(axis=1)}

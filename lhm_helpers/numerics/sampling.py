@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
 
 import joblib
 import numpy as np
@@ -22,7 +21,7 @@ from lhm_helpers.result import Result
 
 CHAINS = 4
 # Tuning draws, kept draws and target acceptance of each try. A try that falls short is discarded.
-_TRIES = ((150, 500, 0.8), (400, 1500, 0.92), (1000, 4000, 0.98))
+_TRIES = ((150, 800, 0.8), (400, 1500, 0.92), (1000, 4000, 0.98))
 
 type Density = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
@@ -109,24 +108,34 @@ def check_jobs(jobs: int | None) -> int:
     return jobs or joblib.cpu_count()
 
 
-def sample(
-    model: Any,
-    posterior: Callable[[xr.Dataset], xr.Dataset],
+def sample_whitened(
+    density: Density,
+    size: int,
+    posterior: Callable[[np.ndarray], xr.Dataset],
     rng: np.random.Generator,
-    jobs: int | None,
-    depth: int = 10,
+    depth: int = 8,
 ) -> tuple[xr.DataTree, Diagnostics]:
-    """Sample a compiled model by NUTS, trying again with more care if the chains fall short.
+    """Sample by NUTS a density that is roughly standard normal, with more care if chains fall short.
 
-    `posterior` turns the sampler's variables into the quantities that are reported and judged.
+    `posterior` turns draws, by chain, into the quantities that are reported and judged.
     """
+    model = from_pyfunc(
+        size,
+        lambda: density,
+        lambda *_: lambda point: {"point": point.copy()},
+        [np.dtype(float)],
+        [(size,)],
+        ["point"],
+        make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-2, 2, size),
+    )
     for tune, draws, acceptance in _TRIES:
         trace = nutpie.sample(
             model,
             tune=tune,
             draws=draws,
             chains=CHAINS,
-            cores=min(check_jobs(jobs), CHAINS),
+            # Each gradient is a call into Python, so threads would only wait for each other.
+            cores=1,
             target_accept=acceptance,
             seed=int(rng.integers(2**31)),
             maxdepth=depth,
@@ -134,7 +143,7 @@ def sample(
             progress_bar=False,
         )
         stats = trace["sample_stats"].to_dataset()[["diverging", "energy", "n_steps", "step_size"]]
-        reported = posterior(trace["posterior"].to_dataset())
+        reported = posterior(trace["posterior"]["point"].to_numpy())
         idata = xr.DataTree.from_dict({"posterior": reported, "sample_stats": stats})
         diagnostics = Diagnostics.of(idata)
         if diagnostics.meets() or (diagnostics.r_hat > 1.1 and tune > _TRIES[0][0]):
@@ -214,13 +223,6 @@ def sample_density(
         value, gradient = density(mode + root.dot(point))
         return value, root.dot(gradient)
 
-    model = from_pyfunc(
-        len(mode),
-        lambda: whitened,
-        lambda *_: lambda point: {"point": mode + root.dot(point)},
-        [np.dtype(float)],
-        [mode.shape],
-        ["point"],
-        make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-2, 2, len(mode)),
+    return sample_whitened(
+        whitened, len(mode), lambda draws: posterior(mode + draws @ root), rng, 6
     )
-    return sample(model, lambda draws: posterior(draws["point"].to_numpy()), rng, jobs, depth=6)

@@ -54,7 +54,9 @@ def _advance(shared: tuple[Model, Arrays], leg: Leg, _: np.random.Generator) -> 
 def _run(
     model: Model, data: Arrays, legs: list[Leg], label: str, jobs: int | None, store: Store
 ) -> tuple[list[str], Draws]:
-    results = map_tasks(_advance, (model, data), legs, label=label, jobs=jobs, store=store, slow=True)
+    results = map_tasks(
+        _advance, (model, data), legs, label=label, jobs=jobs, store=store, slow=True
+    )
     each = [_unpack(draws) for _, draws in results]
     stacked = {name: np.stack([chain[name] for chain in each]) for name in POPULATION}
     return [state for state, _ in results], stacked
@@ -71,7 +73,9 @@ def rounds(
     parts, done = [], 0
     while done < most:
         sweeps = min(length, most - done)
-        legs = [Leg(state, sweeps, WARM_UP - done, (seed, k, done)) for k, state in enumerate(states)]
+        legs = [
+            Leg(state, sweeps, WARM_UP - done, (seed, k, done)) for k, state in enumerate(states)
+        ]
         label = f"Sweeps {done + 1:,} to {done + sweeps:,} of each chain"
         states[:], draws = _run(model, data, legs, label, jobs, store)
         parts.append(draws)

@@ -64,7 +64,9 @@ def error_checks(fit: PooledFit, draws: int = 50) -> tuple[pd.DataFrame, pd.Data
             quantiles.append(pd.DataFrame({"marker": marker, **each}))
             for by, (group, names) in groupings.items():
                 ratio = np.divide(*_moments(both, group, len(names))[1])
-                ratios.append(pd.DataFrame({"marker": marker, "by": by, "group": names, "ratio": ratio}))
+                ratios.append(
+                    pd.DataFrame({"marker": marker, "by": by, "group": names, "ratio": ratio})
+                )
     by_group = pd.concat(ratios).dropna().groupby(["marker", "by", "group"], sort=False)["ratio"]
     ends = {"lower": by_group.quantile(0.025), "upper": by_group.quantile(0.975)}
     return (
@@ -82,7 +84,9 @@ def _correlation(x: np.ndarray, y: np.ndarray, fewest: int) -> np.ndarray:
     return (x * y).sum(axis=1) / np.sqrt((x * x).sum(axis=1) * (y * y).sum(axis=1))
 
 
-def _probabilities(labels: list[tuple[str, ...]], names: list[str], each: list[list[np.ndarray]]) -> pd.DataFrame:
+def _probabilities(
+    labels: list[tuple[str, ...]], names: list[str], each: list[list[np.ndarray]]
+) -> pd.DataFrame:
     observed, replicated = np.reshape(each, (len(each), len(labels), 2)).transpose(2, 0, 1)
     p = np.where(np.isnan(observed[0]), np.nan, (replicated >= observed).mean(axis=0))
     return pd.DataFrame(labels, columns=names).assign(observed=observed.mean(axis=0), p=p)
@@ -105,7 +109,9 @@ def marker_correlations(fit: PooledFit, draws: int = 100) -> pd.DataFrame:
         ]
         for errors in residuals(fit, draws)
     ]
-    labels = [(names[a], names[b], when) for a, b in pairs for when in ("same age", "different ages")]
+    labels = [
+        (names[a], names[b], when) for a, b in pairs for when in ("same age", "different ages")
+    ]
     return _probabilities(labels, ["first", "second", "when"], each)
 
 
@@ -115,10 +121,16 @@ def study_correlations(fit: PooledFit, draws: int = 100) -> pd.DataFrame:
     The paper's Table 3 uses a fit without person effects.
     """
     model, studies = fit.model, fit.scaling.studies
-    cell, pairs = _studies(fit) * model.windows + model.window(fit.ages), list(combinations(range(model.cohorts), 2))
+    cell, pairs = (
+        _studies(fit) * model.windows + model.window(fit.ages),
+        list(combinations(range(model.cohorts), 2)),
+    )
     each = []
     for errors in residuals(fit, draws):
-        means = [_moments(both, cell, model.cohorts * model.windows)[0] for both in errors.transpose(2, 0, 1)]
+        means = [
+            _moments(both, cell, model.cohorts * model.windows)[0]
+            for both in errors.transpose(2, 0, 1)
+        ]
         by_study = np.reshape(means, (model.markers, 2, model.cohorts, -1))
         each.append([_correlation(m[:, a], m[:, b], 3) for m in by_study for a, b in pairs])
     labels = [(name, studies[a], studies[b]) for name in fit.scaling.markers for a, b in pairs]
@@ -144,7 +156,9 @@ def nested_r_hat(
     ids, values = np.repeat(np.arange(groups), each), {}
     for name, variable in reported(fit.model, fit.scaling, draws).data_vars.items():
         flat = variable.to_numpy().reshape(groups * each, kept, -1)
-        values[name] = pd.Series(array_stats.rhat_nested(flat, ids, method="identity", chain_axis=0, draw_axis=1))
+        values[name] = pd.Series(
+            array_stats.rhat_nested(flat, ids, method="identity", chain_axis=0, draw_axis=1)
+        )
     return pd.concat(values).droplevel(1).rename("r_hat")
 
 

@@ -143,7 +143,9 @@ def fit_pooled(
         store: A folder in which each round of sweeps is kept, so that a killed run resumes.
     """
     if most_sweeps < chains.WARM_UP + 10:
-        raise InputError(f"most_sweeps must be at least {chains.WARM_UP + 10}, to pass the warm-up.")
+        raise InputError(
+            f"most_sweeps must be at least {chains.WARM_UP + 10}, to pass the warm-up."
+        )
     sample, scaling, model = prepare(
         cohort, markers, covariates, trends, breaks, log, check_units, as_published=as_published,
         person_effects=person_effects, cohort_effects=cohort_effects, priors=priors,
@@ -158,7 +160,10 @@ def fit_pooled(
             status = "ok"
             break
     else:
-        advice = " ".join(running_away(scaling, draws["shape"])) or "Raise most_sweeps, or use fewer breaks."
+        advice = (
+            " ".join(running_away(scaling, draws["shape"]))
+            or "Raise most_sweeps, or use fewer breaks."
+        )
         status = f"did not converge in {sweeps:,} sweeps: {diagnostics}, worst in {diagnostics.worst}. {advice}"
     title = f"Pooled model of {', '.join(scaling.markers)}" + " (as published)" * as_published
     fit = PooledFit(title, status, sample, idata, diagnostics, model, scaling, draws, sweeps)

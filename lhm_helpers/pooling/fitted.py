@@ -10,7 +10,7 @@ import xarray as xr
 
 from lhm_helpers.cohort.ages import age_at_visits
 from lhm_helpers.cohort.cohort import Cohort
-from lhm_helpers.errors import InputError, require_choice
+from lhm_helpers.errors import require_choice
 from lhm_helpers.numerics.sampling import SampledFit, describe_draws, summary_rows
 from lhm_helpers.pooling import imputation
 from lhm_helpers.pooling.chains import Draws
@@ -28,12 +28,17 @@ def _correlations(covariance: np.ndarray) -> np.ndarray:
 
 
 def _pairs(names: Sequence[str]) -> list[str]:
-    return [f"{names[a]} with {names[b]}" for a, b in zip(*np.triu_indices(len(names), 1), strict=True)]
+    return [
+        f"{names[a]} with {names[b]}" for a, b in zip(*np.triu_indices(len(names), 1), strict=True)
+    ]
 
 
 def reported(model: Model, scaling: Scaling, draws: Draws) -> xr.Dataset:
     """The population's parameters in the user's units, with slopes by the year."""
-    lead, terms = draws["shape"].shape[:2], ["level", "age", *(f"age {w}" for w in model.window_names)]
+    lead, terms = (
+        draws["shape"].shape[:2],
+        ["level", "age", *(f"age {w}" for w in model.window_names)],
+    )
     sd, per_year = scaling.sd.astype("f4"), np.append(1, [0.1] * (len(terms) - 1)).astype("f4")
     every = draws["coefficients"] @ model.expansion.T.astype("f4")
     every = every.reshape(*lead, model.markers, -1, len(terms)) * per_year * sd[:, None, None]
@@ -62,7 +67,10 @@ def reported(model: Model, scaling: Scaling, draws: Draws) -> xr.Dataset:
         each = np.sqrt(np.diagonal(draws["lambdas"], axis1=-2, axis2=-1))[..., None]
         tau = (draws["tau"] @ model.kinds[:2].T.astype("f4"))[..., None, :]
         variables["cohort_effect"] = ["marker", "study", "cohort_term"], every[..., count:, :]
-        variables["cohort_sd"] = ["marker", "study", "effect"], each * tau * sd[:, None, None] * per_year[:2]
+        variables["cohort_sd"] = (
+            ["marker", "study", "effect"],
+            each * tau * sd[:, None, None] * per_year[:2],
+        )
         variables["cohort_correlation"] = ["marker", "studies"], _correlations(draws["lambdas"])
         coords |= {"study": list(scaling.studies), "cohort_term": terms}
         coords["studies"] = _pairs(scaling.studies)
@@ -99,7 +107,11 @@ class PooledFit(SampledFit):
             "person_sd": ["person sd, level", "person sd, slope"],
         }
         for m, marker in enumerate(self.scaling.markers):
-            rows += [summary_rows(marker, t, self.draws(n)[:, m]) for n, t in labels.items() if n in posterior]
+            rows += [
+                summary_rows(marker, t, self.draws(n)[:, m])
+                for n, t in labels.items()
+                if n in posterior
+            ]
         if self.model.person_effects:
             pairs = list(posterior["pair"].values)
             rows.append(summary_rows("person correlation", pairs, self.draws("person_correlation")))
@@ -126,7 +138,10 @@ class PooledFit(SampledFit):
         self.require_converged()
         chains, length = self.standard["shape"].shape[:2]
         for place in ((np.arange(count) + 0.5) / count * chains * length).astype(int):
-            yield {name: each[divmod(place, length)].astype(float) for name, each in self.standard.items()}
+            yield {
+                name: each[divmod(place, length)].astype(float)
+                for name, each in self.standard.items()
+            }
 
     @property
     def ages(self) -> np.ndarray:
@@ -146,9 +161,15 @@ class PooledFit(SampledFit):
         `at` fixes covariates. `observed` says whether such people were measured around that age.
         """
         model, scaling, cohort, seen = self.model, self.scaling, self.sample.cohort, self.ages
-        grid = np.arange(np.ceil(seen.min()), seen.max() + 1e-9) if ages is None else np.array(ages, float)
+        grid = (
+            np.arange(np.ceil(seen.min()), seen.max() + 1e-9)
+            if ages is None
+            else np.array(ages, float)
+        )
         imputation.require_covered(grid, seen)
-        people = pd.DataFrame({name: cohort.constant(name) for name in scaling.columns}, cohort.people.index)
+        people = pd.DataFrame(
+            {name: cohort.constant(name) for name in scaling.columns}, cohort.people.index
+        )
         alike = member = np.ones(len(people), bool)
         studies = np.zeros(model.cohorts * model.cohort_effects)
         if study is not None:
@@ -168,7 +189,9 @@ class PooledFit(SampledFit):
         numbers = describe_draws(scaling.original(np.array(curves)).mT.reshape(len(curves), -1))
         measured = ~np.isnan(scaling.standard(cohort)) & alike[cohort.person, None]
         spans = [np.sort(np.append(seen[column], [-np.inf, np.inf])) for column in measured.T]
-        observed = [np.searchsorted(s, grid + 2.5, "right") > np.searchsorted(s, grid - 2.5) for s in spans]
+        observed = [
+            np.searchsorted(s, grid + 2.5, "right") > np.searchsorted(s, grid - 2.5) for s in spans
+        ]
         table = pd.MultiIndex.from_product([scaling.markers, grid], names=["marker", "age"])
         return table.to_frame(index=False).assign(**numbers, observed=np.ravel(observed))
 
@@ -192,8 +215,7 @@ class PooledFit(SampledFit):
             limits: A marker's least and greatest possible values. One that was never negative in
                 the fit is kept above zero.
         """
-        if not 1 <= draws <= imputation.MOST_DRAWS:
-            raise InputError(f"draws must be from 1 to {imputation.MOST_DRAWS:,}, not {draws}.")
+        imputation.check_request(cohort, draws, ages)
         imputation.require_covered(np.array(ages, float), self.ages)
         bounds = imputation.bounds(self.scaling, self.sample.cohort, limits or {})
         population = list(self.population_draws(draws))

@@ -24,7 +24,22 @@ def require_covered(ages: np.ndarray, seen: np.ndarray) -> None:
     """Refuse ages that no study reached."""
     low, high = np.floor(seen.min()), np.ceil(seen.max())
     if not ((low <= ages) & (ages <= high)).all():
-        raise InputError(f"The studies together cover ages {low:g} to {high:g}. Ask for none outside.")
+        raise InputError(
+            f"The studies together cover ages {low:g} to {high:g}. Ask for none outside."
+        )
+
+
+def check_request(cohort: Cohort, draws: int, ages: Sequence[float]) -> None:
+    """Refuse an imputation that is too large, or that has nowhere to go."""
+    require_roles(cohort, "Imputation", "id", "study")
+    if not 1 <= draws <= MOST_DRAWS:
+        raise InputError(f"draws must be from 1 to {MOST_DRAWS:,}, not {draws}.")
+    for name in ["draw", *["added"] * bool(len(ages))]:
+        if name in cohort.visits:
+            raise InputError(f"The imputed data has a column {name!r} of its own. Rename yours.")
+    if (len(cohort.person) + len(ages) * len(cohort.people)) * draws > MOST_ROWS:
+        raise InputError(f"That makes over {MOST_ROWS:,} rows. Ask for fewer draws, or fewer ages.")
+    age_at_visits(cohort, np.ones(len(cohort.person), bool))
 
 
 def bounds(
@@ -32,12 +47,16 @@ def bounds(
 ) -> np.ndarray:
     """Each marker's least and greatest value, in two rows, on the standardised scale."""
     values = marker_values(fitted, scaling.markers, ())
-    ends = np.array([np.where(np.nanmin(values, axis=0) >= 0, 0, -np.inf), np.full(values.shape[1], np.inf)])
+    ends = np.array(
+        [np.where(np.nanmin(values, axis=0) >= 0, 0, -np.inf), np.full(values.shape[1], np.inf)]
+    )
     for name, (low, high) in limits.items():
         require_choice("limits", name, scaling.markers)
         m = scaling.markers.index(name)
         if not low <= np.nanmin(values[:, m]) <= np.nanmax(values[:, m]) <= high:
-            raise InputError(f"Some values of {name!r} are outside its limits, {low:g} to {high:g}.")
+            raise InputError(
+                f"Some values of {name!r} are outside its limits, {low:g} to {high:g}."
+            )
         ends[:, m] = low, high
     logged = np.isin(scaling.markers, scaling.logged)
     with np.errstate(divide="ignore"):
@@ -64,10 +83,14 @@ def with_people(
 
 def skew_normal(shape: np.ndarray, size: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """Draws with location 0 and scale 1."""
-    return (shape * np.abs(rng.standard_normal(size)) + rng.standard_normal(size)) / np.hypot(1, shape)
+    return (shape * np.abs(rng.standard_normal(size)) + rng.standard_normal(size)) / np.hypot(
+        1, shape
+    )
 
 
-def _with_ages(cohort: Cohort, scaling: Scaling, ages: Sequence[float]) -> tuple[Cohort, np.ndarray, np.ndarray]:
+def _with_ages(
+    cohort: Cohort, scaling: Scaling, ages: Sequence[float]
+) -> tuple[Cohort, np.ndarray, np.ndarray]:
     """The cohort with empty visits at these ages, every visit's age, and which were added."""
     age = age_at_visits(cohort, np.ones(len(cohort.person), bool))
     wanted = pd.MultiIndex.from_product([range(len(cohort.people)), np.unique(ages).astype(float)])
@@ -77,7 +100,9 @@ def _with_ages(cohort: Cohort, scaling: Scaling, ages: Sequence[float]) -> tuple
     lasting = [*map(cohort.heading, scaling.columns), *roles.values()]
     rows = cohort.visits.iloc[first][list(dict.fromkeys(lasting))]
     for heading in {roles[role] for role in ("time", "age") if role in roles}:
-        rows[heading] = new_age if heading == roles.get("age") else rows[heading] + (new_age - age[first])
+        rows[heading] = (
+            new_age if heading == roles.get("age") else rows[heading] + (new_age - age[first])
+        )
     person, age = np.append(cohort.person, person).astype(int), np.append(age, new_age)
     order = np.lexsort([age, person])
     visits = pd.concat([cohort.visits, rows] if len(rows) else [cohort.visits]).iloc[order]
@@ -95,12 +120,6 @@ def impute(
     rng: np.random.Generator,
 ) -> pd.DataFrame:
     """See `PooledFit.impute`."""
-    require_roles(cohort, "Imputation", "id", "study")
-    for name in ["draw", *["added"] * bool(len(ages))]:
-        if name in cohort.visits:
-            raise InputError(f"The imputed data has a column {name!r} of its own. Rename yours.")
-    if (len(cohort.person) + len(ages) * len(cohort.people)) * len(population) > MOST_ROWS:
-        raise InputError(f"That makes over {MOST_ROWS:,} rows. Ask for fewer draws, or fewer ages.")
     cohort, age, added = _with_ages(cohort, scaling, ages)
     usable = Usable.of(cohort, lacking(cohort, *(design.terms for design in scaling.designs)))
     age, person = age[usable.rows], usable.person

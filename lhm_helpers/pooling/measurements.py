@@ -144,7 +144,9 @@ class Scaling:
         codes = pd.Index(self.studies).get_indexer(labels)
         if (codes < 0).any():
             unknown = np.asarray(labels)[codes < 0][0]
-            raise InputError(f"The fit has no study {unknown!r}. {suggestion(unknown, self.studies)}")
+            raise InputError(
+                f"The fit has no study {unknown!r}. {suggestion(unknown, self.studies)}"
+            )
         return codes
 
     def features(self, model: Model, cohort: Cohort) -> np.ndarray:

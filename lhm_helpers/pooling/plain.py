@@ -28,7 +28,9 @@ def plain_model(model: Model, scaling: Scaling, cohort: Cohort) -> pm.Model:
     priors, markers, person = model.priors, model.markers, cohort.person
     age, y = age_at_visits(cohort, np.ones(len(person), bool)), scaling.standard(cohort)
     features = scaling.features(model, cohort)[person]
-    design = (features[:, :, None] * model.basis(age)[:, None]).reshape(len(age), -1) @ model.expansion
+    design = (features[:, :, None] * model.basis(age)[:, None]).reshape(
+        len(age), -1
+    ) @ model.expansion
     visit, marker = np.nonzero(~np.isnan(y))
 
     with pm.Model() as plain:
@@ -36,7 +38,9 @@ def plain_model(model: Model, scaling: Scaling, cohort: Cohort) -> pm.Model:
         if model.cohort_effects:
             kinds = model.kinds.shape[1]
             tau = pm.HalfNormal("tau", np.array(priors.cohort[:kinds]), shape=(markers, kinds))
-            each = [_inverse_wishart_root(f"lambda_{m}", np.ones(model.cohorts)) for m in range(markers)]
+            each = [
+                _inverse_wishart_root(f"lambda_{m}", np.ones(model.cohorts)) for m in range(markers)
+            ]
             roots = pt.stack(each)
             pm.Deterministic("lambdas", roots @ roots.mT)
             scores = pm.Normal("cohort_scores", shape=(markers, model.cohorts, len(model.kinds)))

@@ -22,10 +22,17 @@ def combine_imputations(summaries: Sequence[pd.DataFrame], freedom: float = np.i
     count = len(summaries)
     if count < 2 or not freedom > 0:
         raise InputError("Rubin's rules need at least two imputations, and freedom above zero.")
-    names = summaries[0][[key for key in ("part", "term") if key in summaries[0]]].reset_index(drop=True)
-    if not all(len(each) == len(names) and (each[names.columns].to_numpy() == names.to_numpy()).all() for each in summaries):
+    names = summaries[0][[key for key in ("part", "term") if key in summaries[0]]].reset_index(
+        drop=True
+    )
+    if not all(
+        len(each) == len(names) and (each[names.columns].to_numpy() == names.to_numpy()).all()
+        for each in summaries
+    ):
         raise InputError("The summaries must have the same rows, in the same order.")
-    estimates, errors = (np.array([each[key] for each in summaries], float) for key in ("estimate", "se"))
+    estimates, errors = (
+        np.array([each[key] for each in summaries], float) for key in ("estimate", "se")
+    )
     if (failed := np.isnan(estimates).all(axis=1)).any():
         raise InputError(
             f"{failed.sum()} of the {count} analyses have no estimates. The rest are not a random "

@@ -8,12 +8,21 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 
 from lhm_helpers.errors import require_choice
+from lhm_helpers.report.calcium_study import CalciumStudy
+from lhm_helpers.report.composite_study import CompositeStudy
 from lhm_helpers.report.joint_study import JointStudy
+from lhm_helpers.report.pooling_study import PoolingStudy
 from lhm_helpers.report.resources import resource
 from lhm_helpers.report.stroke_study import StrokeStudy
 from lhm_helpers.report.study import Study
 
-CHAPTERS: dict[str, type[Study]] = {"joint": JointStudy, "stroke": StrokeStudy}
+CHAPTERS: dict[str, type[Study]] = {
+    "joint": JointStudy,
+    "stroke": StrokeStudy,
+    "calcium": CalciumStudy,
+    "composite": CompositeStudy,
+    "pooling": PoolingStudy,
+}
 SIZES = ("quick", "book", "paper")
 REAL_DATA = "real-data"
 

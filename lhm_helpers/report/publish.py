@@ -5,6 +5,7 @@ Run as `python -m lhm_helpers.report.publish book|baselines|paper`. The Makefile
 
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import nbformat
@@ -16,16 +17,37 @@ from lhm_helpers.report.resources import resource
 from lhm_helpers.report.runner import run_chapter
 
 CHECKED = "nbval-check-output"
-# The tables that are worth more at the paper's size than the book has time for.
-PAPER_TABLES = {"joint": ["bootstrap", "family_coverage"]}
+# The tables that are worth more at the paper's size than the book has time for, and the sections
+# that make them. None means the whole chapter.
+PAPER_TABLES: dict[str, tuple[list[str], list[str] | None]] = {
+    "joint": (["bootstrap", "family_coverage"], None),
+    "calcium": (["experiment", "stresses"], ["experiment", "stresses"]),
+    "composite": (["coverage"], ["coverage"]),
+    "pooling": (
+        [
+            "full_estimates",
+            "full_fits",
+            "full_trajectories",
+            "ranks",
+            "against_pymc",
+            "coverage",
+            "joint",
+        ],
+        ["full", "sampler", "coverage", "joint"],
+    ),
+}
 
 
-def _run(chapter: str, size: str) -> tuple[NotebookNode, Path]:
-    """A whole, clean run, without the cell that holds this machine's paths."""
+def _run(chapter: str, size: str, only: list[str] | None = None) -> tuple[NotebookNode, Path]:
+    """A clean run, without the cell that holds this machine's paths."""
     out = resource("_build", "runs", f"{chapter}-{size}")
-    outcome = run_chapter(chapter, None, out, size, overwrite=True)
+    outcome = run_chapter(chapter, None, out, size, overwrite=True, only=only)
     problems = [f"{name}: {failure.detail}" for name, failure in outcome.failures.items()]
-    problems += [f"{name} was skipped: {why}" for name, why in outcome.skipped.items()]
+    problems += [
+        f"{name} was skipped: {why}"
+        for name, why in outcome.skipped.items()
+        if only is None or name in only
+    ]
     notebook = outcome.notebook
     for cell in notebook.cells:
         logged = [output for output in cell.get("outputs", []) if output.get("name") == "stderr"]
@@ -66,9 +88,9 @@ def baseline_source(chapter: str) -> NotebookNode:
     return notebook
 
 
-def baselines() -> None:
+def baselines(*chapters: str) -> None:
     """Store each chapter's validation table, as text, for nbval to compare with."""
-    for chapter in CHAPTERS:
+    for chapter in chapters or CHAPTERS:
         executed = {cell.id: cell for cell in _run(chapter, "quick")[0].cells}
         notebook = baseline_source(chapter)
         for cell in notebook.cells:
@@ -79,10 +101,11 @@ def baselines() -> None:
         nbformat.write(notebook, resource("tests", "baselines", f"{chapter}.ipynb"))
 
 
-def paper() -> None:
+def paper(*chapters: str) -> None:
     """Keep the tables of each chapter's run at the paper's size, with that run's record."""
-    for chapter, names in PAPER_TABLES.items():
-        _, out = _run(chapter, "paper")
+    for chapter in chapters or PAPER_TABLES:
+        names, sections = PAPER_TABLES[chapter]
+        _, out = _run(chapter, "paper", sections)
         kept = resource("notebooks", "paper", chapter)
         kept.mkdir(parents=True, exist_ok=True)
         for path in [out / "run.json", *(out / "tables" / f"{name}.csv" for name in names)]:
@@ -90,4 +113,9 @@ def paper() -> None:
 
 
 if __name__ == "__main__":
-    {"book": book, "baselines": baselines, "paper": paper}[sys.argv[1]]()
+    commands: dict[str, Callable[..., None]] = {
+        "book": book,
+        "baselines": baselines,
+        "paper": paper,
+    }
+    commands[sys.argv[1]](*sys.argv[2:])

@@ -1,5 +1,6 @@
 """Running a chapter: check the study, execute the notebook, and write the run's folder."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,15 +26,27 @@ class Outcome:
 
 
 def run_chapter(
-    chapter: str, study_file: Path | None, out: Path, size: str = "book", overwrite: bool = False
+    chapter: str,
+    study_file: Path | None,
+    out: Path,
+    size: str = "book",
+    overwrite: bool = False,
+    *,
+    only: Collection[str] | None = None,
 ) -> Outcome:
-    """Run a chapter on a study, or on its synthetic cohort. Nothing is written for a bad study."""
+    """Run a chapter on a study, or on its synthetic cohort. Nothing is written for a bad study.
+
+    `only` keeps just those sections, which may be ones that only the book has.
+    """
     require_choice("The chapter", chapter, CHAPTERS)
     require_choice("--size", size, SIZES)
     path = study_file or synthetic_study(chapter)
     study = CHAPTERS[chapter].load(path)
     cohort = study.read()
     skipped = study.skipped(cohort) | ({} if study_file else unavailable())
+    if only is not None:
+        present = filter(None, map(section_of, load_notebook(chapter, False, {}).cells))
+        skipped |= {name: "it was not asked for." for name in present if name not in only}
     notebook = load_notebook(chapter, study_file is not None, skipped)
 
     folder = RunFolder(out.resolve())

@@ -50,6 +50,11 @@ class Run:
         """A table kept from a run at the paper's size."""
         return pd.read_csv(resource("notebooks", "paper", self.chapter, f"{name}.csv"))
 
+    def full_size(self, name: str, live: pd.DataFrame) -> pd.DataFrame:
+        """Save a table that this run made, and return the one that a run at the paper's size makes."""
+        self.save(name, live)
+        return live if self.size == "paper" else self.paper_table(name)
+
     def say(self, *sentences: str) -> None:
         """Show a paragraph of plain text."""
         display(HTML(markup.paragraph(" ".join(filter(None, sentences)))))

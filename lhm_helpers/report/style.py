@@ -1,6 +1,8 @@
 """The look of every figure."""
 
+import matplotlib.pyplot as plt
 import seaborn as sns
+from matplotlib.axes import Axes
 
 
 def use_style() -> None:
@@ -14,3 +16,17 @@ def use_style() -> None:
         "text.parse_math": False,
     }
     sns.set_theme("paper", "ticks", "colorblind", font="DejaVu Sans", font_scale=1.05, rc=settings)
+
+
+def panels(count: int, label: str = "", across: int = 3) -> list[Axes]:
+    """A figure with this many small axes, in rows. `label` goes beside the first of each row."""
+    columns = min(count, across + (count > 2 * across))
+    rows = -(-count // columns)
+    _, grid = plt.subplots(
+        rows, columns, figsize=(min(3.6 * columns, 7.4), 0.5 + 2.2 * rows), squeeze=False
+    )
+    for axis in grid[:, 0]:
+        axis.set_ylabel(label)
+    for axis in grid.ravel()[count:]:
+        axis.remove()
+    return list(grid.ravel()[:count])

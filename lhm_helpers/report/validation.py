@@ -63,7 +63,11 @@ class Validation:
         self.checks.append(Check(check, kind, *numbers, basis, sampled))
 
     def recovers(
-        self, check: str, summary: pd.DataFrame, truth: Mapping[tuple[str, str], float]
+        self,
+        check: str,
+        summary: pd.DataFrame,
+        truth: Mapping[tuple[str, str], float],
+        sampled: bool = False,
     ) -> None:
         """Judge together every estimate whose truth is given, by the one that is furthest off."""
         rows = summary.set_index(["part", "term"])
@@ -76,6 +80,7 @@ class Validation:
             ours=np.abs(z.to_numpy()).max(),
             tolerance=-ndtri(FALSE_ALARM / 2 / len(z)),
             basis="exceeded by chance once in 1,000",
+            sampled=sampled,
         )
 
     def agrees(
@@ -94,6 +99,18 @@ class Validation:
                 "basis": "too small to change a conclusion",
             }
             self.add(f"{check}: {what}", "reference", expected=0, ours=ours, **limits)
+
+    def covers(self, check: str, table: pd.DataFrame) -> None:
+        """Judge a table from `coverage`, by how many of its estimands fall short."""
+        failing = (~table["holds"]).sum()
+        limits: dict[str, Any] = {
+            "expected": 0,
+            "tolerance": 0,
+            "basis": "binomial test, Holm-adjusted",
+        }
+        self.add(
+            f"{check}: how many of {len(table)} cover under 93%", "truth", ours=failing, **limits
+        )
 
     def frame(self) -> pd.DataFrame:
         rows = [asdict(check) | {"verdict": check.verdict} for check in self.checks]

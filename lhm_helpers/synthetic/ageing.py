@@ -42,7 +42,9 @@ LEVELS = {name: list(range(len(common))) for name, (common, _) in ORDINAL.items(
 _SCORE_VARIANCE, _FROM_PERSON = 0.17, 0.55
 
 
-def _correlation(speed_and_cost: float, gait: float, memory: float, trails: float, rest: float) -> np.ndarray:
+def _correlation(
+    speed_and_cost: float, gait: float, memory: float, trails: float, rest: float
+) -> np.ndarray:
     """Sums and differences of one test are alike, as are the parts of one battery."""
     matrix = np.full((13, 13), rest)
     matrix[:8, :8], matrix[8:11, 8:11], matrix[11:, 11:] = gait, memory, trails
@@ -84,7 +86,9 @@ class Ageing:
             | {name: rng.choice(len(common), n, p=common) for name, (common, _) in ORDINAL.items()}
         )
         # These shares of people with one to five visits make 4,490 visits of 1,200 people.
-        counts = 1 + np.searchsorted(np.cumsum([120, 130, 170, 300]) / 1200, (rng.permutation(n) + 0.5) / n)
+        counts = 1 + np.searchsorted(
+            np.cumsum([120, 130, 170, 300]) / 1200, (rng.permutation(n) + 0.5) / n
+        )
         visits = people.loc[people.index.repeat(counts)].reset_index(drop=True)
         visits.insert(1, "time", 2 * visits.groupby("id").cumcount())
         visits["age"] += visits["time"]
@@ -99,13 +103,19 @@ class Ageing:
         rng = np.random.default_rng(seed)
         visits = self._predictors(rng)
         values = {name: visits[name].to_numpy(float) for name in PREDICTORS}
-        values |= {name: np.cumsum([0, *steps])[visits[name]] for name, (_, steps) in ORDINAL.items()}
+        values |= {
+            name: np.cumsum([0, *steps])[visits[name]] for name, (_, steps) in ORDINAL.items()
+        }
         first, second = (
             sum(weight * (values[name] - values[name].mean()) for name, weight in weights.items())
             for weights in (WEIGHTS, _SECOND_WEIGHTS)
         )
-        own = rng.multivariate_normal(np.zeros(13), _correlation(0.35, 0.3, 0.8, 0.85, 0.2), self.people, method="cholesky")
-        passing = rng.multivariate_normal(np.zeros(13), _correlation(0.3, 0.1, 0.6, 0.8, 0.03), len(visits), method="cholesky")
+        own = rng.multivariate_normal(
+            np.zeros(13), _correlation(0.35, 0.3, 0.8, 0.85, 0.2), self.people, method="cholesky"
+        )
+        passing = rng.multivariate_normal(
+            np.zeros(13), _correlation(0.3, 0.1, 0.6, 0.8, 0.03), len(visits), method="cholesky"
+        )
         error = np.sqrt(_FROM_PERSON) * own[visits["id"] - 1] + np.sqrt(1 - _FROM_PERSON) * passing
         worse = np.outer(first, LOADINGS) + self.second * np.outer(second, _SECOND_LOADINGS)
         worse += error * np.sqrt(1 - _SCORE_VARIANCE * LOADINGS**2)
@@ -124,7 +134,20 @@ def truth(visits: pd.DataFrame) -> dict[tuple[str, str], float]:
     loadings = LOADINGS * _SDS / visits[OUTCOMES].std(ddof=0).to_numpy()
     size = np.sqrt((loadings**2).mean())
     values = {("weight", name): weight * size for name, weight in WEIGHTS.items()}
-    values |= {("loading", name): each for name, each in zip(OUTCOMES, loadings / size, strict=True)}
+    values |= {
+        ("loading", name): each for name, each in zip(OUTCOMES, loadings / size, strict=True)
+    }
     for name, (_, steps) in ORDINAL.items():
         values |= {("step", f"{name}: {k}"): step for k, step in enumerate(steps, 1)}
     return values
+
+
+def settings() -> dict[str, object]:
+    """The values behind every simulated cohort."""
+    return {
+        "weights": WEIGHTS,
+        "loadings": dict(zip(OUTCOMES, LOADINGS.round(4).tolist(), strict=True)),
+        "steps": {name: steps for name, (_, steps) in ORDINAL.items()},
+        "second_weights": _SECOND_WEIGHTS,
+        "second_loadings": dict(zip(OUTCOMES, _SECOND_LOADINGS.tolist(), strict=True)),
+    }

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from lhm_helpers.synthetic import elders, families
+from lhm_helpers.synthetic import ageing, calcium, elders, families, lifespan
 from lhm_helpers.synthetic.one_marker import OneMarker
 from lhm_helpers.synthetic.process import Process
 
@@ -41,7 +41,13 @@ def every_file() -> dict[str, dict[str, str]]:
         "related_to_stroke": ["age", "cigarettes", *elders.NUMERIC, *elders.GRADED],
         "unrelated": f"item_1 to item_{elders.UNRELATED}",
     }
+    scans, onsets = calcium.CLINIC.simulate(SEED)
+    scans["cac"] = scans["cac"].map("{:.4g}".format)
+    tests, women = ageing.Ageing().simulate(SEED), lifespan.Lifespan(fraction=0.04)
     return {
+        "calcium": _texts({"scans": scans, "people": onsets.round(2)}, asdict(calcium.CLINIC)),
+        "composite": _texts({"visits": tests}, ageing.settings()),
+        "pooling": _texts({"visits": women.simulate(SEED)}, asdict(women) | lifespan.settings()),
         "joint": _texts(joint, joint_truth),
         "stroke": _texts({"visits": elders.simulate_elders(SEED)}, stroke_truth),
     }

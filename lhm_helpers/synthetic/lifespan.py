@@ -216,3 +216,36 @@ class Lifespan:
         visits["event_time"] = np.minimum(death, 36)[person]
         visits["event"] = (death < 36)[person].astype(int)
         return visits[visits["time"] < visits["event_time"]].reset_index(drop=True)
+
+
+def settings() -> dict[str, object]:
+    """The values behind every simulated pool. Logged markers are on the log scale."""
+    own = np.sqrt(np.diag(person_covariance()))
+    columns = {
+        "error_shape": SHAPES,
+        "error_sd_by_window": error_sd(),
+        "person_sd_of_level_at_55": own[:7],
+        "person_sd_of_slope_a_decade": own[7:],
+        "black_at_55": _BLACK * _SD,
+        "each_step_of_education_at_55": _SCHOOL * _SD,
+        "each_later_birth_period_at_55": _LATER_BIRTH * _SD,
+    }
+    return {
+        name: dict(zip(MARKERS, each.round(4).tolist(), strict=True))
+        for name, each in columns.items()
+    }
+
+
+def truth(reference: float) -> dict[tuple[str, str], float]:
+    """The parameters that do not depend on the cohorts' own effects, as a fit names them."""
+    line, values = np.array([1, (reference - _FROM) / 10]), {}
+    windows = ["to 28", *(f"{low} to {low + 10}" for low in BREAKS[:-1]), "over 78"]
+    for m, marker in enumerate(MARKERS):
+        own = person_covariance()[m::7, m::7]
+        terms = {"error shape": SHAPES[m], "person sd, slope": np.sqrt(own[1, 1]) / 10}
+        terms["person sd, level"] = np.sqrt(line @ own @ line)
+        terms |= {f"error sd, {name}": sd for name, sd in zip(windows, error_sd()[m], strict=True)}
+        terms["black"] = _BLACK[m] * _SD[m] * (1 + line[1] / 5)
+        terms["black:age"] = _BLACK[m] * _SD[m] / 50
+        values |= {(marker, term): value for term, value in terms.items()}
+    return values

@@ -1,0 +1,5 @@
+# A synthetic clinic: 1,000 people with one to four scans each.
+data: scans.csv
+columns: {id: id, age: age}
+score: cac
+covariates: [male]

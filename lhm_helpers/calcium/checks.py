@@ -1,0 +1,106 @@
+"""Posterior predictive checks of a calcium fit."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from lhm_helpers.calcium.fitted import CalciumFit
+from lhm_helpers.cohort.describe import SMALLEST_GROUP
+
+STRAIN = 0.01
+
+
+def _share(chosen: np.ndarray) -> float:
+    return chosen.mean() if chosen.size else np.nan
+
+
+def _log_quantile(score: np.ndarray, share: float) -> float:
+    return np.exp(np.quantile(np.log(score[score > 0]), share)) if (score > 0).any() else np.nan
+
+
+def _beside(
+    statistic: Callable[[np.ndarray], float], score: np.ndarray, copies: np.ndarray
+) -> dict[str, float]:
+    observed, replicated = statistic(score), np.array([statistic(each) for each in copies])
+    replicated = replicated[~np.isnan(replicated)]
+    if not len(replicated):
+        return {"observed": observed}
+    lower, expected, upper = np.quantile(replicated, [0.025, 0.5, 0.975])
+    p = min(2 * min((replicated >= observed).mean(), (replicated <= observed).mean()), 1)
+    return {"observed": observed, "expected": expected, "lower": lower, "upper": upper, "p": p}
+
+
+def predictive_checks(fit: CalciumFit, draws: int = 400) -> pd.DataFrame:
+    """Features of the scans beside the model's 95% range for them, with a two-sided `p`.
+
+    `advice` says what a feature suggests, where p is under 0.01.
+    """
+    scans = fit.scans
+    oldest, later = (
+        scans.age >= np.quantile(scans.age, 0.8),
+        np.flatnonzero(np.diff(scans.person) == 0),
+    )
+    features: list[tuple[str, Callable[[np.ndarray], float], str]] = [
+        ("Share of scans that are zero", lambda y: _share(y == 0), "Onset may have another shape."),
+        (
+            "Share that are zero in the oldest fifth",
+            lambda y: _share(y[oldest] == 0),
+            "If there are too many, some people may never calcify: see `never`.",
+        ),
+    ]
+    if scans.positive.sum() >= 10 * SMALLEST_GROUP:
+        features += [
+            (
+                "Positive scores: 10th percentile",
+                lambda y: _log_quantile(y, 0.1),
+                "Check `onset_score`.",
+            ),
+            (
+                "Positive scores: median",
+                lambda y: _log_quantile(y, 0.5),
+                "Growth may not be exponential.",
+            ),
+            (
+                "Positive scores: 90th percentile",
+                lambda y: _log_quantile(y, 0.9),
+                "Growth may slow, or the score may have a ceiling.",
+            ),
+        ]
+    if scans.positive[later].sum() >= SMALLEST_GROUP:
+        features += [
+            (
+                "Share of positive scans followed by a zero",
+                lambda y: _share(y[later + 1][y[later] > 0] == 0),
+                "Small deposits may be missed more often than large ones.",
+            ),
+            (
+                "Share of positive scans followed by a lower score",
+                lambda y: _share((y[later + 1] < y[later])[y[later] > 0]),
+                "Growth may stop, or the noise may depend on the score.",
+            ),
+        ]
+    copies = fit.replicate(draws)
+    table = pd.DataFrame(
+        {"feature": name, **_beside(each, scans.score, copies)} for name, each, _ in features
+    )
+    return table.assign(
+        advice=np.where(table["p"] < STRAIN, [advice for *_, advice in features], "")
+    )
+
+
+def checks_by_age(fit: CalciumFit, draws: int = 400) -> pd.DataFrame:
+    """The share of `zero` scans and the `median` positive score, in up to eight bands of age."""
+    scans, copies, rows = fit.scans, fit.replicate(draws), []
+    bands = pd.qcut(scans.age, int(np.clip(len(scans.age) // 50, 1, 8)), duplicates="drop")
+    for band in pd.Series(scans.age).groupby(bands, observed=True).indices.values():
+        for name, statistic, among in [
+            ("zero", lambda y: _share(y == 0), band),
+            ("median", lambda y: _log_quantile(y, 0.5), band[scans.positive[band]]),
+        ]:
+            if len(np.unique(scans.person[among])) >= SMALLEST_GROUP:
+                numbers = _beside(statistic, scans.score[band], copies[:, band])
+                rows.append({"feature": name, "age": scans.age[band].mean(), **numbers})
+    return pd.DataFrame(
+        rows, columns=["feature", "age", "observed", "expected", "lower", "upper", "p"]
+    )

@@ -1,0 +1,160 @@
+"""The composite model beside one regression for each outcome, in and out of sample."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import statsmodels.api as sm
+from scipy.stats import ttest_ind
+from sklearn.model_selection import GroupKFold
+
+from lhm_helpers.composite.fit import Settings, Standard, fit_rows
+from lhm_helpers.composite.predictors import Problem
+from lhm_helpers.errors import InputError
+from lhm_helpers.tasks import Store, map_tasks
+
+LEAST_SQUARES, SEPARATE = "Least squares", "One for each outcome"
+
+
+def _dummies(problem: Problem, x: np.ndarray) -> np.ndarray:
+    """The design with each ordinal's steps recoded as dummies against its first level."""
+    x, place = x.copy(), x.shape[1] - sum(problem.predictors.steps)
+    for count in problem.predictors.steps:
+        x[:, place : place + count - 1] -= x[:, place + 1 : place + count].copy()
+        place += count
+    return x
+
+
+def least_squares(problem: Problem, clustered: bool = True) -> pd.DataFrame:
+    """Each standardised outcome's regression on dummy-coded predictors, with Bonferroni's mark.
+
+    With `clustered`, the errors allow for a person's repeated visits. The paper's do not.
+    """
+    standard = Standard.of(problem.x, problem.y, problem.direction)
+    x, layout = _dummies(problem, problem.x / standard.x_sd), problem.predictors
+    names, tables = np.array(layout.design.effect_names + layout.step_names), []
+    for outcome, y in zip(problem.outcomes, standard.y(problem.y).T, strict=True):
+        seen = ~np.isnan(y)
+        design = sm.add_constant(x[seen], has_constant="add")
+        # A level that nobody with this outcome has, or that repeats the others, gets no estimate.
+        kept = np.abs(np.diag(np.linalg.qr(design, mode="r"))) > 1e-8
+        robust = {"cov_type": "cluster", "cov_kwds": {"groups": problem.sample.person[seen]}}
+        fit = sm.OLS(y[seen], design[:, kept]).fit(**(robust if clustered else {}))
+        numbers = {"estimate": fit.params[1:], "se": fit.bse[1:], "p": fit.pvalues[1:]}
+        tables.append(pd.DataFrame({"predictor": names[kept[1:]], "outcome": outcome, **numbers}))
+    table = pd.concat(tables, ignore_index=True)
+    return table.assign(significant=table["p"] < 0.05 / len(table))
+
+
+def _held_out(
+    shared: tuple[Problem, np.ndarray],
+    item: tuple[int, Settings, int | None],
+    rng: np.random.Generator,
+) -> np.ndarray | str:
+    """One fold's predictions of every outcome, or of one by a model of its own. Or why it failed."""
+    (problem, fold), (number, settings, outcome) = shared, item
+    training = fold != number
+    if outcome is not None:
+        one = {"y": problem.y[:, [outcome]], "direction": problem.direction[[outcome]]}
+        problem = replace(problem, outcomes=(problem.outcomes[outcome],), **one)
+        training &= ~np.isnan(problem.y[:, 0])
+    fit = fit_rows(problem, settings, np.flatnonzero(training), rng)
+    return fit.expected(problem.x[fold == number]) if fit.converged else fit.status
+
+
+def cross_validate(
+    problem: Problem,
+    models: dict[str, Settings],
+    *,
+    folds: int = 5,
+    seed: int = 0,
+    store: Store = None,
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Each visit's fold, and each model's predictions for it from the other folds' people.
+
+    Least squares comes first. A model named `SEPARATE` is fitted to each outcome alone.
+    """
+    x, y = problem.x, problem.y
+    fold = np.empty(len(x), int)
+    splits = GroupKFold(folds, shuffle=True, random_state=seed).split(
+        x, groups=problem.sample.person
+    )
+    for number, (_, test) in enumerate(splits):
+        fold[test] = number
+    predictions = {name: np.empty(y.shape) for name in [LEAST_SQUARES, *models]}
+    for number, k in np.ndindex(folds, y.shape[1]):
+        rows = (fold != number) & ~np.isnan(y[:, k])
+        if len(np.unique(y[rows, k])) < 2:
+            raise InputError(
+                f"Too few people have {problem.outcomes[k]!r} to split them into folds."
+            )
+        centre = x[rows].mean(axis=0)
+        slopes = np.linalg.lstsq(x[rows] - centre, y[rows, k] - y[rows, k].mean())[0]
+        predictions[LEAST_SQUARES][fold == number, k] = (
+            y[rows, k].mean() + (x[fold == number] - centre) @ slopes
+        )
+    jobs = [
+        (name, (number, settings, outcome))
+        for name, settings in models.items()
+        for outcome in (range(y.shape[1]) if name == SEPARATE else [None])
+        for number in range(folds)
+    ]
+    results = map_tasks(
+        _held_out,
+        (problem, fold),
+        [item for _, item in jobs],
+        label="Folds",
+        seed=seed,
+        store=store,
+    )
+    for (name, (number, _, outcome)), result in zip(jobs, results, strict=True):
+        if isinstance(result, str):
+            raise InputError(f"{name}, in fold {number + 1}, {result}")
+        predictions[name][
+            fold == number, slice(None) if outcome is None else slice(outcome, outcome + 1)
+        ] = result
+    return fold, predictions
+
+
+def explained_variance(
+    problem: Problem, fold: np.ndarray, predictions: dict[str, np.ndarray], seed: int = 0
+) -> pd.DataFrame:
+    """Held-out R2 by model and outcome, scaled by the whole sample's variance as in the paper.
+
+    `difference` is from least squares. `p` is the paper's t-test over the folds, which is rough as
+    folds share training data. The intervals come from resampling people, with the fits held fixed.
+    """
+    y, person = problem.y, problem.sample.person
+    people, rng = len(problem.sample.people), np.random.default_rng(seed)
+    counts = pd.DataFrame(~np.isnan(y)).groupby(person).sum().to_numpy(float)
+    losses = {
+        name: pd.DataFrame((y - each) ** 2 / np.nanvar(y, axis=0))
+        for name, each in predictions.items()
+    }
+    spread = pd.DataFrame((y - np.nanmean(y, axis=0)) ** 2 / np.nanvar(y, axis=0))
+    totals = np.array(
+        [each.groupby(person).sum().to_numpy() for each in [spread, *losses.values()]]
+    )
+    sums = np.array(
+        [
+            np.bincount(rng.integers(people, size=people), minlength=people) @ totals
+            for _ in range(1000)
+        ]
+    )
+    resampled = 1 - sums[:, 1:] / sums[:, :1]
+    overall = 1 - totals[1:].sum(axis=1) / counts.sum(axis=0)
+    by_fold = [1 - each.groupby(fold).mean() for each in losses.values()]
+    tables = []
+    for k, name in enumerate(losses):
+        table = pd.DataFrame({"model": name, "outcome": problem.outcomes, "r2": overall[k]})
+        table["lower"], table["upper"] = np.quantile(resampled[:, k], [0.025, 0.975], axis=0)
+        if k:
+            ends = np.quantile(resampled[:, k] - resampled[:, 0], [0.025, 0.975], axis=0)
+            table = table.assign(
+                difference=overall[k] - overall[0],
+                difference_lower=ends[0],
+                difference_upper=ends[1],
+            )
+            table["p"] = ttest_ind(by_fold[k], by_fold[0], nan_policy="omit").pvalue
+        tables.append(table)
+    return pd.concat(tables, ignore_index=True)

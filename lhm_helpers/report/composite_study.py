@@ -1,0 +1,89 @@
+"""The study file of the composite chapter."""
+
+import warnings
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import Field
+
+from lhm_helpers.cohort.cohort import Cohort
+from lhm_helpers.cohort.columns import as_labels
+from lhm_helpers.cohort.design import Terms
+from lhm_helpers.composite.predictors import Problem
+from lhm_helpers.errors import FitWarning, InputError, require_choice
+from lhm_helpers.report.study import Names, Study
+
+if TYPE_CHECKING:
+    from lhm_helpers.composite.fit import CompositeFit, Settings
+
+
+class CompositeStudy(Study):
+    """Each key is described in the book's page on the composite model."""
+
+    sections: ClassVar[dict[str, tuple[str, ...]]] = {
+        "regressions": (),
+        "model": ("rank",),
+        "second": (),
+        "comparison": ("folds",),
+    }
+
+    outcomes: Names
+    higher_is_better: Names = Field(default_factory=list)
+    predictors: Names = Field(default_factory=list)
+    categories: Names = Field(default_factory=list)
+    spline: dict[str, int] = Field(default_factory=dict)
+    ordinal: dict[str, Names] = Field(default_factory=dict)
+    rank: int = Field(1, ge=1, le=2)
+    slopes: bool = False
+    folds: int = Field(5, ge=2, le=20)
+    as_published: bool = False
+
+    def read(self) -> Cohort:
+        """The study's cohort, with the numbers in `categories` as labels."""
+        cohort = super().read()
+        for name in self.categories:
+            require_choice("categories", name, self.predictors)
+            labels = as_labels(cohort.column(name)).astype("category")
+            cohort = cohort.with_column(cohort.heading(name), labels.array)
+        return cohort
+
+    @property
+    def terms(self) -> Terms:
+        return Terms.from_columns(self.predictors, self.spline)
+
+    def problem(self, cohort: Cohort) -> Problem:
+        return Problem.of(cohort, self.outcomes, self.terms, self.ordinal, self.higher_is_better)
+
+    def settings(self, rank: int) -> "Settings":
+        from lhm_helpers.composite.fit import Settings
+
+        return Settings(rank, slopes=self.slopes, as_published=self.as_published)
+
+    def fit(self, cohort: Cohort, **changes: Any) -> "CompositeFit":
+        """The study's fit, with these options changed. Its caller must look at its status."""
+        from lhm_helpers.composite.fit import fit_composite
+
+        names = ("ordinal", "rank", "higher_is_better", "slopes", "as_published", "seed")
+        options = {name: getattr(self, name) for name in names} | changes
+        with warnings.catch_warnings(action="ignore", category=FitWarning):
+            return fit_composite(cohort, self.outcomes, self.terms, **options)
+
+    def obstacles(self, cohort: Cohort) -> dict[str, str]:
+        from lhm_helpers.composite.fit import check_settings
+
+        for name, freedom in self.spline.items():
+            require_choice(
+                "spline", name, [each for each in self.predictors if each not in self.categories]
+            )
+            if not 2 <= freedom <= 10:
+                raise InputError(f"The spline of {name!r} needs from 2 to 10 degrees of freedom.")
+        clock = cohort.roles.get("time")
+        self.check_factors(
+            cohort, [name for name in self.predictors if cohort.heading(name) != clock]
+        )
+        problem = self.problem(cohort)
+        check_settings(problem, self.settings(self.rank))
+        if self.rank == 2:
+            return {"second": "the model already has two scores."}
+        if min(len(problem.outcomes), len(problem.predictors.names)) < 2:
+            return {"second": "two scores need two outcomes and two predictors."}
+        return {}
