@@ -48,8 +48,6 @@ study = run.study
 cohort = study.read()
 
 # %% tags=["book-only", "hide-input"]
-import time
-
 import numpy as np
 
 import lhm_helpers as lhm
@@ -491,7 +489,6 @@ checks.add(
 if size == "paper":
     estimates, fits, curves = [], [], []
     for sex, everyone in whole.items():
-        began = time.perf_counter()
         full = study.fit(experiments.pooled(everyone), run.store)
         fits.append(
             vars(full.diagnostics)
@@ -499,7 +496,6 @@ if size == "paper":
         )
         fits[-1] |= {
             "status": full.status,
-            "minutes": (time.perf_counter() - began) / 60,
             "reference": full.model.reference,
         }
         estimates.append(full.summary().assign(sex=sex))
@@ -559,7 +555,7 @@ run.show(
 )
 run.say(
     f"Against PyMC, the {len(agreement)} posterior means differ by at most {agreement['z'].abs().max():.1f} Monte Carlo",
-    f"errors, and our standard deviations are {agreement['sd_ratio'].min():.2f} to {agreement['sd_ratio'].max():.2f} times its own.",
+    f"errors, and our 90% intervals are {agreement['width_ratio'].min():.2f} to {agreement['width_ratio'].max():.2f} times as wide.",
 )
 checks.add(
     "Calibration: parameters with uneven ranks",

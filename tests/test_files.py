@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import lhm_helpers as lhm
-from lhm_helpers.cohort import columns, table
+from lhm_helpers.cohort import columns, formats
 from lhm_helpers.cohort.read import standard_cohort
 
 CLEAN = "id,time,y,event_time,event\n1,0,1250.5,4,1\n1,1.5,,4,1\n2,0,-0.25,3,0\n"
@@ -54,7 +54,7 @@ def test_a_variant_reads_as_the_clean_file(tmp_path, text):
         ("id,time,event_time,event\n", "no rows"),
         (CLEAN + "3,0,1,2,0,7\n", "line 5"),
         (CLEAN.replace(",y,", ",time,"), "Two columns"),
-        (CLEAN.replace("1.5", "2020-01-31"), "dates as time since baseline"),
+        (CLEAN.replace("1.5", "2020-01-31"), "must hold numbers"),
         ("id;time;event_time;event\n1;0;1,234;1\n", "decimal mark"),
         (CLEAN.replace("\n1,1.5", "\n01,1.5"), "leading zeros"),
     ],
@@ -66,10 +66,10 @@ def test_an_ambiguous_file_is_refused_with_the_cause(tmp_path, text, cause):
 
 def test_other_encodings_missing_files_and_huge_files_are_refused(tmp_path, monkeypatch):
     with pytest.raises(lhm.InputError, match="UTF-8"):
-        read(tmp_path, CLEAN, "utf-16")
+        read(tmp_path, CLEAN.replace("y", "é"), "cp1252")
     with pytest.raises(lhm.InputError, match="Cannot open"):
         lhm.read_cohort(tmp_path / "absent.csv")
-    monkeypatch.setattr(table, "MOST_BYTES", 10)
+    monkeypatch.setattr(formats, "MOST_BYTES", 10)
     with pytest.raises(lhm.InputError, match="over the limit"):
         read(tmp_path, CLEAN)
 

@@ -98,7 +98,7 @@ class CalciumFit(SampledFit):
         people = scans.sample.people
         draws = min(draws, max(_MOST_CELLS // len(people), 200))
         onset, pace, _ = part.people(self._theta(part, draws), scans, np.random.default_rng(seed))
-        table = people[[key for key in ("study", "id") if key in people]].copy()
+        table = people[scans.sample.cohort.keys].copy()
         ever = np.ma.masked_invalid(years(onset))
         ordered, counts = np.sort(years(onset), axis=0), ever.count(axis=0)
         table["onset"] = ever.mean(axis=0).filled(np.nan)
@@ -134,7 +134,7 @@ class CalciumFit(SampledFit):
         never = expit(rest[:, [kernel.NEVER]])
         risk = describe_draws(1 - (never + (1 - never) * later) / np.exp(loglik))
         people = scans.sample.people[silent].reset_index(drop=True)
-        table = people[[key for key in ("study", "id") if key in people]]
+        table = people[scans.sample.cohort.keys]
         return table.assign(
             age=age, risk=risk["estimate"], lower=risk["lower"], upper=risk["upper"]
         )

@@ -65,6 +65,7 @@ class Cohort:
         set_aside: Each source row that was left out: `table`, `row`, `id` and `reason`.
         notes: What a reader should know about how the data was taken. They hold no ids.
         source: The name of the data, for messages.
+        origin: What times count from, if the source gave them as dates.
     """
 
     visits: pd.DataFrame
@@ -74,6 +75,12 @@ class Cohort:
     set_aside: pd.DataFrame
     notes: tuple[str, ...]
     source: str
+    origin: str | None = None
+
+    @property
+    def keys(self) -> list[str]:
+        """The columns of `people` that together say who someone is."""
+        return [key for key in ("study", "id") if key in self.people]
 
     def heading(self, name: str) -> str:
         """The column that a name means. `time` is always the time column."""

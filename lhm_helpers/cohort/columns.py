@@ -15,6 +15,9 @@ _COMMA_NUMBER = re.compile(r"[+-]?(\d+|\d{1,3}(\.\d{3})+),\d+([eE][+-]?\d+)?")
 _POINT_NUMBER = re.compile(r"[+-]?(\d*|\d{1,3}(,\d{3})+)\.\d+([eE][+-]?\d+)?")
 # 1,234 and 1.234 are each either just over one, or over a thousand.
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+# French and Swiss spreadsheets part the thousands with a space or an apostrophe.
+_SPACES = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'\N{RIGHT SINGLE QUOTATION MARK}]"
+_SPACED = rf"[+-]?\d{{1,3}}({_SPACES}\d{{3}})+([.,]\d+)?"
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+([.,]\d+)?") for mark in ".,"}
 
 
@@ -54,7 +57,8 @@ def decimal_mark(columns: Iterable[pd.Series], source: str, commas_separate: boo
     marks: set[str] = set()
     doubtful = None
     for column in columns:
-        for cell in column.dropna().unique()[:1000]:
+        for whole in column.dropna().unique()[:1000]:
+            cell = whole.lstrip("<>≤≥= ")
             if _EITHER.fullmatch(cell):
                 doubtful = doubtful if commas_separate and "." in cell else cell
             elif _COMMA_NUMBER.fullmatch(cell):
@@ -71,11 +75,13 @@ def decimal_mark(columns: Iterable[pd.Series], source: str, commas_separate: boo
     return "," if marks == {","} else "."
 
 
-def _parse(cells: pd.Index, decimal: str) -> np.ndarray:
+def parse(cells: pd.Index, decimal: str) -> np.ndarray:
+    """Text as numbers, with NaN for what is not one."""
     if set(cells.str.casefold()) <= set(_LOGICAL):
         return cells.str.casefold().map(_LOGICAL).to_numpy(float)
     thousands = "," if decimal == "." else "."
     cells = cells.str.replace("\N{MINUS SIGN}", "-")
+    cells = cells.where(~cells.str.fullmatch(_SPACED), cells.str.replace(_SPACES, "", regex=True))
     if cells.str.contains(thousands, regex=False).any():
         ungrouped = cells.str.replace(thousands, "", regex=False)
         cells = ungrouped.where(cells.str.fullmatch(_GROUPED[thousands]), cells)
@@ -86,24 +92,32 @@ def _parse(cells: pd.Index, decimal: str) -> np.ndarray:
 def numbers_if_possible(labels: pd.Series, decimal: str = ".") -> pd.Series:
     """Numbers when every filled cell is one; otherwise the labels unchanged."""
     codes, cells = pd.factorize(labels)
-    values = _parse(cells, decimal)
+    values = parse(cells, decimal)
     if np.isnan(values).any():
         return labels
     return pd.Series(np.append(values, np.nan)[codes], index=labels.index, name=labels.name)
 
 
 def _looks_numeric(cells: pd.Series) -> pd.Series:
-    return pd.to_numeric(cells.astype("str").str.replace(",", "."), errors="coerce").notna()
+    """Whether each cell is a number, in either decimal mark, or a limit such as <0.5."""
+    bare = cells.astype("str").str.lstrip("<>≤≥= ").str.replace(",", ".")
+    return pd.to_numeric(bare, errors="coerce").notna()
 
 
 def numbers(column: pd.Series) -> np.ndarray:
     """A column as floats, with NaN for gaps. Text, dates and infinities are refused."""
     if is_text(column):
         cells = column.dropna().drop_duplicates()
-        strays = cells[~_looks_numeric(cells)]
+        limits = cells.astype("str").str.match("[<>≤≥]")
+        strays = cells[limits | ~_looks_numeric(cells)]
+        advice = "Correct the cells that do not, or list them under `missing`. If it holds "
+        advice += "categories, start every label with a letter."
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            advice = "If these are labels of codes, set value_labels to false to use the codes."
+        elif limits.any():
+            advice = "Say what to do with values beyond a limit: set detection_limits to half, limit or missing."
         raise InputError(
-            f"Column {column.name!r} must hold numbers. Correct or empty the cells that do not. "
-            "Give dates as time since baseline, and start every label of a category with a letter.",
+            f"Column {column.name!r} must hold numbers. {advice}",
             (strays if len(strays) else cells).astype("str"),
             "Found",
         )
@@ -119,7 +133,9 @@ def as_covariate(column: pd.Series) -> pd.Series:
         return column
     if is_text(column):
         cells = column.dropna().drop_duplicates()
-        if pd.api.types.is_string_dtype(cells) and not _looks_numeric(cells).any():
+        # Bands such as <50 and >=50 are categories, unless plain numbers stand among them.
+        plain_numbers = _looks_numeric(cells) & ~cells.astype("str").str.match("[<>≤≥]")
+        if pd.api.types.is_string_dtype(cells) and not plain_numbers.any():
             alike = cells[cells.str.casefold().duplicated(keep=False)]
             if len(alike):
                 raise InputError(

@@ -1,6 +1,6 @@
 """From a study's own event codes to censored, event and competing event."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -20,8 +20,14 @@ def _spelling(code: object) -> str:
     return text.removesuffix(".0")
 
 
-def code_events(column: pd.Series, event: Codes, competing: Codes) -> tuple[np.ndarray, list[str]]:
-    """The status in each row (NaN for a gap), and a note of the codes taken as censoring."""
+def code_events(
+    column: pd.Series, event: Codes, competing: Codes, labels: Mapping[object, str] | None = None
+) -> tuple[np.ndarray, list[str]]:
+    """The status in each row (NaN for a gap), and a note of the codes taken as censoring.
+
+    A code may be given by its label in `labels`.
+    """
+    by_label = {_spelling(label): code for code, label in (labels or {}).items()}
     index, cells = pd.factorize(column)
     found = [_spelling(cell) for cell in cells]
     if event is None:
@@ -42,6 +48,8 @@ def code_events(column: pd.Series, event: Codes, competing: Codes) -> tuple[np.n
         if codes is None:
             continue
         for code in np.atleast_1d(np.array(codes, dtype=object)):
+            if _spelling(code) not in found:
+                code = by_label.get(_spelling(code), code)
             if _spelling(code) in status:
                 raise InputError(f"The code {code!r} is given twice. Give each code one meaning.")
             if _spelling(code) not in found:

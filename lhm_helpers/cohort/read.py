@@ -1,14 +1,21 @@
 """`read_cohort`: check a study's tables, and account for every row that cannot be used."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from lhm_helpers.cohort import columns
+from lhm_helpers.cohort import columns, dates
+from lhm_helpers.cohort.codes import DETECTION_LIMITS, Declared
 from lhm_helpers.cohort.cohort import CENSORED, Cohort, far_from_zero, first_of_each, per_person
 from lhm_helpers.cohort.events import Codes, code_events
-from lhm_helpers.cohort.table import Source, Table, read_table
+from lhm_helpers.cohort.rows import Rows
+from lhm_helpers.cohort.table import Reading, Source, read_tables
+from lhm_helpers.cohort.wide import lengthen
 from lhm_helpers.errors import InputError, require_choice
 
 _LABEL_ROLES = ("id", "study", "cluster")
@@ -32,11 +39,21 @@ def read_cohort(
     event_value: Codes = None,
     competing_value: Codes = None,
     same_time: Literal["refuse", "keep"] = "refuse",
+    wide: Sequence[str] = (),
+    origin: str | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    missing: Declared | Mapping[str, Declared] = (),
+    detection_limits: Literal["half", "limit", "missing"] | None = None,
+    value_labels: bool = True,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    subjects_sheet: str | None = None,
+    catalog: str | PathLike[str] | None = None,
 ) -> Cohort:
     """Read and check a cohort. Every role is optional; each model says which it needs.
 
     Args:
-        data: A CSV file or a frame with one row a visit, in any order.
+        data: A frame, or a CSV, Excel, Parquet, SAS, Stata or SPSS file, with one row a visit.
         subjects: A second table with one row a person, matched on `id`.
         id: The column that says who was measured. Without it each row is a person.
         time: When the visit took place, on the same clock as `event_time` and `entry`.
@@ -51,6 +68,20 @@ def read_cohort(
         competing_value: The code, or codes, of an event that rules it out, such as death.
         same_time: "keep" takes a person's rows at one time as replicate measurements. By default
             exact copies are set aside and rows that disagree are refused.
+        wide: For data with one row a person, the names that are followed by a wave's number:
+            "sbp" for sbp_1 and sbp_2. Each becomes one column, and the number becomes `wave`.
+        origin: If the times are dates, the column of dates that they count from, in years. By
+            default it is the entry, or else each person's first visit.
+        date_order: How to read 01/02/2020, if no other date in its column settles that.
+        missing: Codes that mean missing, such as -9: a list for every column but the ids, or a list
+            for each of some columns.
+        detection_limits: What <0.5 becomes: "half" the limit, the "limit", or "missing". With
+            "half", >500 becomes the limit.
+        value_labels: False keeps the codes of a SAS, Stata or SPSS file, without their labels.
+        encoding: Of a text file that is neither UTF-8 nor UTF-16, such as "windows-1252".
+        sheet: The sheet of a workbook that has several.
+        subjects_sheet: The same, for `subjects`.
+        catalog: The .sas7bcat file with a SAS file's labels.
     """
     given = dict(
         id=id, time=time, event_time=event_time, event=event, entry=entry,
@@ -63,22 +94,62 @@ def read_cohort(
     if age is not None and age_at_entry is not None:
         raise InputError("Give age or age_at_entry, not both.")
 
+    if subjects is not None and id is None:
+        raise InputError("A subjects table is matched to the visits by id. Name that column.")
+    if wide and id is None:
+        raise InputError("A wide table needs an id column, to say whose visits are whose. Name it.")
+    if date_order is not None:
+        require_choice("date_order", date_order, dates.ORDERS)
+    if detection_limits is not None:
+        require_choice("detection_limits", detection_limits, DETECTION_LIMITS)
+
+    wide = [wide] if isinstance(wide, str) else wide
+    sources = {"visits": data} | ({} if subjects is None else {"subjects": subjects})
+    reading = Reading(
+        encoding,
+        sheet,
+        Path(catalog) if catalog else None,
+        missing,
+        detection_limits,
+        value_labels,
+        wide,
+    )
     labels = [named[role] for role in _LABEL_ROLES if role in named]
-    rows = _Rows(read_table(data, "visits", named.values(), labels), "visits", named)
+    tables = read_tables(sources, named.values(), labels, reading, subjects_sheet)
+    if wide:
+        long = lengthen(tables[0].cells, wide, tables[0].name)
+        tables[0] = replace(tables[0], cells=long)
+    rows = Rows(tables[0], "visits", named)
     if subjects is not None:
-        if id is None:
-            raise InputError("A subjects table is matched to the visits by id. Name that column.")
-        people = read_table(subjects, "subjects", named.values(), labels)
-        rows.join(_Rows(people, "subjects", named))
+        rows.join(Rows(tables[1], "subjects", named))
     roles = {role: rows.heading(name) for role, name in named.items()}
+    notes = [note for table in tables for note in table.notes]
+
+    clocks = {
+        role: rows.cells[roles[role]] for role in ("time", "event_time", "entry") if role in roles
+    }
+    counted_from = None
+    if origin is not None or any(map(dates.holds_dates, clocks.values())):
+        clocks |= {} if origin is None else {"origin": rows.cells[rows.heading(origin)]}
+        years, counted_from = dates.as_years(clocks, rows.person, date_order)
+        for role, values in years.items():
+            rows.cells[roles[role]] = values.to_numpy()
+        notes.append(f"Dates are read as years since each person's {counted_from}.")
+        if origin is None and roles.get("age", "") == roles.get("time"):
+            raise InputError("For dates to give ages, name the date of birth as the origin.")
+    elif date_order is not None:
+        raise InputError("date_order is given, but no time column holds dates. Leave it out.")
     for role in _NUMBER_ROLES:
         if role in roles:
             rows.cells[roles[role]] = columns.numbers(rows.cells[roles[role]])
 
     facts = {role: rows.cells[roles[role]] for role in _PERSON_ROLES if role in roles}
-    notes: list[str] = []
     if event is not None:
-        status, notes = code_events(facts["event"], event_value, competing_value)
+        words = next(
+            (each.labels[roles["event"]] for each in tables if roles["event"] in each.labels), None
+        )
+        status, censored = code_events(facts["event"], event_value, competing_value, words)
+        notes += censored
         facts["event"] = pd.Series(status, index=rows.cells.index, name=roles["event"])
     people = _one_row_each(facts, rows)
     _check_follow_up(rows, people, roles)
@@ -96,7 +167,9 @@ def read_cohort(
     if event is not None:
         people["event"] = people["event"].astype(int)
     visits = rows.cells.iloc[order]
-    return Cohort(visits, person, people, roles, rows.set_aside(), tuple(notes), rows.name)
+    return Cohort(
+        visits, person, people, roles, rows.set_aside(), tuple(notes), rows.name, counted_from
+    )
 
 
 def standard_cohort(data: Source, **others: Any) -> Cohort:
@@ -104,104 +177,7 @@ def standard_cohort(data: Source, **others: Any) -> Cohort:
     return read_cohort(data, id="id", time="time", event_time="event_time", event="event", **others)
 
 
-class _Rows:
-    """A table's rows that are still in use, whose they are, and a record of the others."""
-
-    def __init__(self, table: Table, kind: str, named: dict[str, str]) -> None:
-        self.cells, self.name, self.kind = table.cells, table.name, kind
-        self.keys = [self.heading(named[role]) for role in ("study", "id") if role in named]
-        self.record: list[pd.DataFrame] = []
-        self.person = np.arange(len(self.cells))
-        self.ids = pd.Series(self.cells.index, index=self.cells.index)
-        if "id" in named:
-            self.ids = self.cells[self.keys[-1]]
-        self.drop(self.cells[self.keys].isna().any(axis="columns"), "no id")
-        if "id" in named:
-            if columns.is_text(self.ids):
-                alone = self.cells.count(axis="columns") < min(2, self.cells.shape[1])
-                totals = self.ids.astype("str").str.fullmatch("(?i)totals?:?")
-                self.drop(alone | totals, "a note or a row of totals")
-            self.cells[self.keys[-1]] = self.ids = _natural_ids(self.ids, self.name)
-            self.person = self.cells.groupby(self.keys, observed=True).ngroup().to_numpy()
-
-    def heading(self, name: str) -> str:
-        return columns.find_column(self.cells.columns, name, self.name)
-
-    def drop(self, unusable: np.ndarray | pd.Series, reason: str) -> None:
-        mask = np.asarray(unusable)
-        ids = self.ids[mask]
-        entry = {"table": self.kind, "row": ids.index, "id": ids.to_numpy(object), "reason": reason}
-        self.record.append(pd.DataFrame(entry))
-        if mask.any():
-            self.cells, self.ids = self.cells[~mask], self.ids[~mask]
-            self.person = self.person[~mask]
-
-    def set_aside(self) -> pd.DataFrame:
-        return pd.concat(self.record, ignore_index=True)
-
-    def labels(self) -> pd.MultiIndex:
-        return pd.MultiIndex.from_arrays([columns.as_labels(self.cells[key]) for key in self.keys])
-
-    def join(self, subjects: "_Rows") -> None:
-        """Give each visit its person's columns from the subjects table."""
-        subjects.drop(subjects.cells.duplicated(), "a copy of another row")
-        theirs, mine = subjects.labels(), self.labels()
-        if theirs.has_duplicates:
-            raise InputError(
-                f"{subjects.name} has rows that disagree about one person. Keep one row for each.",
-                subjects.ids[theirs.duplicated()],
-            )
-        match = theirs.get_indexer(mine)
-        unseen = ~theirs.isin(mine)
-        strays = _loosely(self.ids[match < 0])
-        respelt = strays.index[strays.isin(_loosely(subjects.ids[unseen]))]
-        if len(respelt):
-            raise InputError(
-                f"Ids in {self.name} and {subjects.name} differ in leading zeros or letter case. "
-                "Write them the same way in both.",
-                self.ids.loc[respelt],
-            )
-        subjects.drop(unseen, "no visits")
-        self.drop(match < 0, "not in the subjects table")
-        facts = subjects.cells.drop(columns=subjects.keys)
-        facts = facts.iloc[subjects.labels().get_indexer(self.labels())].set_axis(self.cells.index)
-        for heading in facts.columns.intersection(self.cells.columns):
-            both = facts[heading].notna() & self.cells[heading].notna()
-            clash = both & (facts[heading].astype(object) != self.cells[heading].astype(object))
-            if clash.any():
-                raise InputError(
-                    f"Column {heading!r} is in both {self.name} and {subjects.name}, and they "
-                    "disagree. Remove or rename it in one.",
-                    self.ids[clash],
-                )
-            facts[heading] = facts[heading].fillna(self.cells.pop(heading))
-        self.cells = pd.concat([self.cells, facts], axis="columns")
-        self.record += subjects.record
-        self.name = f"{self.name} and {subjects.name}"
-
-
-def _loosely(ids: pd.Series) -> pd.Series:
-    return columns.as_labels(ids).str.casefold().str.lstrip("0").str.removesuffix(".0")
-
-
-def _natural_ids(ids: pd.Series, source: str) -> pd.Series:
-    """Integers where the text is exactly that. Ids that may be one person's are refused."""
-    if not pd.api.types.is_string_dtype(ids.dtype):
-        return ids
-    distinct = ids.drop_duplicates()
-    if distinct.str.fullmatch(r"(0|-?[1-9][0-9]{0,17})(\.0)?").all():
-        return ids.str.removesuffix(".0").astype("int64")
-    alike = distinct[_loosely(distinct).duplicated(keep=False)]
-    if len(alike):
-        raise InputError(
-            f"Some ids in {source} differ only in leading zeros or letter case. "
-            "Write each person's id one way, and different people's differently.",
-            alike,
-        )
-    return ids
-
-
-def _one_row_each(facts: dict[str, pd.Series], rows: _Rows) -> pd.DataFrame:
+def _one_row_each(facts: dict[str, pd.Series], rows: Rows) -> pd.DataFrame:
     people = {}
     for role, column in ({"id": rows.ids} | facts).items():
         people[role], several = per_person(column, rows.person)
@@ -214,7 +190,7 @@ def _one_row_each(facts: dict[str, pd.Series], rows: _Rows) -> pd.DataFrame:
     return pd.DataFrame(people)
 
 
-def _check_follow_up(rows: _Rows, people: pd.DataFrame, roles: dict[str, str]) -> None:
+def _check_follow_up(rows: Rows, people: pd.DataFrame, roles: dict[str, str]) -> None:
     for role in ("event_time", "event", "entry", "cluster"):
         if role in people:
             rows.drop(people[role].isna().to_numpy()[rows.person], f"no value for {roles[role]!r}")
@@ -231,7 +207,7 @@ def _check_follow_up(rows: _Rows, people: pd.DataFrame, roles: dict[str, str]) -
     rows.drop(length == 0, "no time under follow-up")
 
 
-def _check_visits(rows: _Rows, time: str, same_time: str) -> None:
+def _check_visits(rows: Rows, time: str, same_time: str) -> None:
     rows.drop(rows.cells[time].isna(), "no visit time")
     if same_time == "keep":
         return
@@ -252,7 +228,7 @@ def _check_visits(rows: _Rows, time: str, same_time: str) -> None:
         )
 
 
-def _check_clock(rows: _Rows, people: pd.DataFrame, roles: dict[str, str]) -> list[str]:
+def _check_clock(rows: Rows, people: pd.DataFrame, roles: dict[str, str]) -> list[str]:
     """Set aside visits after follow-up, and catch two time columns in different units."""
     time = rows.cells[roles["time"]].to_numpy()
     end = people["event_time"].to_numpy()[rows.person]

@@ -1,110 +1,129 @@
-"""One table, from a delimited text file or a frame, with tidy headings and typed cells."""
+"""One table, from a file or a frame, with tidy headings and typed cells."""
 
-import csv
-import io
-from collections.abc import Collection
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 
 import pandas as pd
 
-from lhm_helpers.cohort import columns
-from lhm_helpers.errors import InputError
+from lhm_helpers.cohort import codes, columns
+from lhm_helpers.cohort.formats import Cells, options_used, read_file
+from lhm_helpers.cohort.wide import names_of
+from lhm_helpers.errors import InputError, suggestion
 
 type Source = str | PathLike[str] | pd.DataFrame
 
-MOST_BYTES = 1_000_000_000
-_HEADER_WITHIN = 50
-_SEPARATORS = ",;\t|"
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a table's cells. `read_cohort` describes each option."""
+
+    encoding: str | None = None
+    sheet: str | None = None
+    catalog: Path | None = None
+    missing: Sequence[str | float] | Mapping[str, Sequence[str | float]] = ()
+    detection_limits: str | None = None
+    value_labels: bool = True
+    wide: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Table:
-    """Cells indexed by row number, as a spreadsheet shows it (from 0 for a frame)."""
+    """Cells indexed by row number, as a spreadsheet shows it (from 0 for a frame).
+
+    `labels` has the file's label for each code of a column whose codes were kept.
+    """
 
     cells: pd.DataFrame
     name: str
+    notes: list[str] = field(default_factory=list)
+    labels: dict[str, dict[object, str]] = field(default_factory=dict)
 
 
 def read_table(
-    source: Source, kind: str, wanted: Collection[str], labels: Collection[str]
+    source: Source, kind: str, wanted: Collection[str], labels: Collection[str], reading: Reading
 ) -> Table:
-    """Read a table. `wanted` helps to find the header, and columns in `labels` stay text."""
+    """Read a table. `wanted` helps to find the header and keeps its codes. Those in `labels` stay text."""
     if isinstance(source, pd.DataFrame):
         name = f"the {kind} table"
         named_index = [level for level in source.index.names if level and level not in source]
-        cells = (source.reset_index(named_index) if named_index else source).reset_index(drop=True)
-        separator = ","
+        raw = Cells(
+            (source.reset_index(named_index) if named_index else source).reset_index(drop=True),
+            typed=True,
+        )
     else:
         name = Path(source).name
-        cells, separator = _read_file(Path(source), wanted)
-    cells = cells.set_axis([str(heading).strip() for heading in cells], axis="columns")
+        raw = read_file(Path(source), wanted, reading.encoding, reading.sheet, reading.catalog)
+    cells = raw.frame.set_axis([str(heading).strip() for heading in raw.frame], axis="columns")
     cells = cells.loc[:, cells.columns != ""]
     if cells.columns.has_duplicates:
         twice = cells.columns[cells.columns.duplicated()][0]
         raise InputError(f"Two columns of {name} are called {twice!r}. Rename one.")
 
-    stay = {columns.plain(label) for label in labels}
-    is_frame = isinstance(source, pd.DataFrame)
-    text = {
-        heading: columns.as_labels(cells[heading])
-        for heading in cells
-        if not is_frame or pd.api.types.is_string_dtype(cells[heading].dtype)
+    stay, roles = ({columns.plain(name) for name in names} for names in (labels, wanted))
+    typed = {
+        heading: columns.as_labels(column)
+        if not raw.typed or column.dtype in ("str", "string", "object")
+        else column
+        for heading, column in cells.items()
     }
-    free = [heading for heading in text if columns.plain(heading) not in stay]
+    free = [heading for heading in typed if columns.plain(heading) not in stay]
+    words = [heading for heading in free if typed[heading].dtype == "str"]
     decimal = "."
-    if not is_frame:
-        decimal = columns.decimal_mark((text[heading] for heading in free), name, separator == ",")
-    text |= {heading: columns.numbers_if_possible(text[heading], decimal) for heading in free}
-    cells = pd.DataFrame({heading: text.get(heading, cells[heading]) for heading in cells})
-    cells = cells.dropna(how="all")
+    if not raw.typed:
+        decimal = columns.decimal_mark(
+            (typed[heading] for heading in words), name, raw.separator == ","
+        )
+    emptied, limited = {}, {}
+    for heading in typed:
+        declared = codes.declared(reading.missing, names_of(heading, reading.wide), heading in free)
+        typed[heading], emptied[heading] = codes.without_missing(typed[heading], declared, decimal)
+        if heading in words:
+            typed[heading], limited[heading] = codes.as_numbers(
+                typed[heading], decimal, reading.detection_limits
+            )
+        if reading.value_labels and heading in raw.labels and columns.plain(heading) not in roles:
+            typed[heading] = codes.labelled(typed[heading], raw.labels[heading])
+    cells = pd.DataFrame(typed, cells.index).dropna(how="all")
     if cells.empty:
         raise InputError(f"There are no rows of data in {name}.")
-    return Table(cells, name)
+    notes = codes.counted(f"Cells of {name} with a code for missing", emptied)
+    notes += codes.counted(
+        f"Cells of {name} beyond a detection limit ({reading.detection_limits})", limited
+    )
+    return Table(cells, name, notes, raw.labels)
 
 
-def _read_file(path: Path, wanted: Collection[str]) -> tuple[pd.DataFrame, str]:
-    try:
-        if path.stat().st_size > MOST_BYTES:
+def read_tables(
+    sources: Mapping[str, Source],
+    wanted: Collection[str],
+    labels: Collection[str],
+    reading: Reading,
+    subjects_sheet: str | None,
+) -> list[Table]:
+    """The "visits" table and any "subjects" table. An option that neither can use is refused."""
+    usable = {
+        kind: set() if isinstance(source, pd.DataFrame) else options_used(Path(source))
+        for kind, source in sources.items()
+    }
+    either = set().union(*usable.values())
+    for option, value, used in [
+        ("encoding", reading.encoding, "encoding" in either),
+        ("catalog", reading.catalog, "catalog" in either),
+        ("sheet", reading.sheet, "sheet" in usable["visits"]),
+        ("subjects_sheet", subjects_sheet, "sheet" in usable.get("subjects", ())),
+    ]:
+        if value is not None and not used:
+            raise InputError(f"{option} means nothing for this kind of file. Leave it out.")
+    each = {"visits": reading, "subjects": replace(reading, sheet=subjects_sheet)}
+    tables = [
+        read_table(source, kind, wanted, labels, each[kind]) for kind, source in sources.items()
+    ]
+    headings = [heading for table in tables for heading in table.cells]
+    for name in reading.missing if isinstance(reading.missing, Mapping) else ():
+        if not any(columns.plain(name) in names_of(heading, reading.wide) for heading in headings):
             raise InputError(
-                f"{path.name} is over the limit of {MOST_BYTES / 1e9:g} GB. "
-                "Save only the columns that the analysis uses."
+                f"`missing` names {name!r}, which is not a column. {suggestion(name, headings)}"
             )
-        text = path.read_text(encoding="utf-8-sig")
-        separator, above = _find_header(text, wanted)
-        rows = pd.read_csv(
-            io.StringIO(text),
-            sep=separator,
-            skiprows=above,
-            header=None,
-            dtype=object,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-    except OSError as error:
-        raise InputError(f"Cannot open {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path.name} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    except (pd.errors.ParserError, pd.errors.EmptyDataError, csv.Error) as error:
-        raise InputError(
-            f"{path.name} is not a table with one cell for each heading: {str(error).strip()}."
-        ) from None
-    rows.index += above + 1
-    return rows.iloc[1:].set_axis(rows.iloc[0], axis="columns"), separator
-
-
-def _find_header(text: str, wanted: Collection[str]) -> tuple[str, int]:
-    """The separator and row that show the most wanted names, then the most headings."""
-    names = {columns.plain(name) for name in wanted}
-    best, found = (0, 0), (",", 0)
-    for separator in _SEPARATORS:
-        rows = csv.reader(io.StringIO(text[:2_000_000]), delimiter=separator, skipinitialspace=True)
-        for above, row in enumerate(islice(rows, _HEADER_WITHIN)):
-            words = [columns.plain(cell) for cell in row if any(map(str.isalpha, cell))]
-            score = (len(names.intersection(words)), len(words))
-            if score > best:
-                best, found = score, (separator, above)
-    return found
+    return tables

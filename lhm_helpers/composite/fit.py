@@ -154,9 +154,7 @@ class CompositeFit(SampledFit):
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
     def _keys(self, cohort: Cohort) -> pd.DataFrame:
-        keys = cohort.people[[key for key in ("study", "id") if key in cohort.people]].iloc[
-            cohort.person
-        ]
+        keys = cohort.people[cohort.keys].iloc[cohort.person]
         return keys.assign(row=cohort.visits.index).reset_index(drop=True)
 
     def score(self, cohort: Cohort) -> pd.DataFrame:

@@ -99,4 +99,4 @@ class RiskModel(ABC):
 
 
 def _names(cohort: Cohort) -> pd.DataFrame:
-    return cohort.people[[key for key in ("study", "id") if key in cohort.people]]
+    return cohort.people[cohort.keys]

@@ -209,7 +209,7 @@ def score_risks(
     `unscored` those at risk whom some model gave no risk.
     """
     require_roles(cohort, "Scoring", "event_time", "event")
-    keys, risks = [key for key in ("study", "id") if key in cohort.people], {}
+    keys, risks = cohort.keys, {}
     everyone = cohort.people[keys].apply(as_labels)
     for model, frame in predictions.items():
         if not {*keys, "risk"} <= set(frame) or frame.duplicated(keys).any():

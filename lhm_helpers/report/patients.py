@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.read import read_cohort
+from lhm_helpers.errors import InputError
 from lhm_helpers.prediction.plots import plot_patient
 from lhm_helpers.report.folder import RunFolder, new_record, write_table
 from lhm_helpers.report.style import use_style
@@ -28,8 +29,12 @@ def predict_patients(
     """Write each person's risk at each visit, and a figure for each of the first `plots` people."""
     model = load_model(model_file)
     cohort = read_cohort(visits, **model.columns)  # type: ignore[arg-type]
-    risks = model.assess(cohort)
-    keys = [key for key in ("study", "id") if key in cohort.people]
+    if cohort.origin is not None:
+        raise InputError(
+            f"{visits.name} gives dates, but the model does not know what they count from. "
+            "Give each visit's time as a number, on the clock that the model was fitted on."
+        )
+    risks, keys = model.assess(cohort), cohort.keys
     position = cohort.people[keys].reset_index().merge(risks[keys], how="right")["index"].to_numpy()
 
     folder = RunFolder(out.resolve())

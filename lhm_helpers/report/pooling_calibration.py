@@ -126,7 +126,7 @@ def against_pymc(as_published: bool, draws: int, seed: int) -> pd.DataFrame:
         ]
         mine, other = (each.mean(axis=(0, 1)) for each in both)
         error = np.hypot(*(array_stats.mcse(each, chain_axis=0, draw_axis=1) for each in both))
-        ratio = both[0].std(axis=(0, 1)) / both[1].std(axis=(0, 1))
+        ratio = np.divide(*(stats.iqr(each, axis=(0, 1), rng=(5, 95)) for each in both))
         tables.append(
             pd.DataFrame(
                 {
@@ -134,7 +134,7 @@ def against_pymc(as_published: bool, draws: int, seed: int) -> pd.DataFrame:
                     "ours": mine,
                     "pymc": other,
                     "z": (mine - other) / error,
-                    "sd_ratio": ratio,
+                    "width_ratio": ratio,
                 }
             )
         )
