@@ -10,6 +10,7 @@ from lhm_helpers.errors import FitWarning, InputError
 
 if TYPE_CHECKING:
     from lhm_helpers.calcium.fit import fit_calcium as fit_calcium
+    from lhm_helpers.cluster import use_scheduler as use_scheduler
     from lhm_helpers.cohort.cohort import Cohort as Cohort
     from lhm_helpers.cohort.pool import pool_cohorts as pool_cohorts
     from lhm_helpers.cohort.read import read_cohort as read_cohort
@@ -33,6 +34,7 @@ _HOMES = {
     "Cohort": "cohort.cohort",
     "read_cohort": "cohort.read",
     "pool_cohorts": "cohort.pool",
+    "use_scheduler": "cluster",
     "fit_joint": "joint.fit",
     "fit_shared_effects": "joint.fit",
     "fit_stochastic_process": "joint.process.fit",

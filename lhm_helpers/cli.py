@@ -1,5 +1,6 @@
 """The `lhm` command."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -18,6 +19,7 @@ app = typer.Typer(
 )
 
 
+Chapter = Annotated[str, typer.Argument(help="joint, stroke, calcium, composite or pooling.")]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace an earlier run in that folder.")
 ]
@@ -48,10 +50,68 @@ def main(
 
 
 @app.command()
+def init(
+    chapter: Chapter,
+    data: Annotated[Path, typer.Option(help="Your data file, with one row a visit or a person.")],
+    out: Annotated[Path, typer.Option(help="The study file to write.")] = Path("study.yml"),
+    sheet: Annotated[str | None, typer.Option(help="The sheet, if a workbook has several.")] = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="Of a text file, if it is not UTF-8.")
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace that study file.")
+    ] = False,
+) -> None:
+    """Write a commented study file from a data file's columns."""
+    from lhm_helpers.report.template import write_template
+
+    with _plain_errors():
+        blanks = write_template(chapter, data, out, sheet, encoding, overwrite)
+    typer.echo(
+        f"Wrote {out}. Check its guesses"
+        + f", and fill in: {', '.join(blanks)}" * bool(blanks)
+        + "."
+    )
+    typer.echo(f"Then: lhm check {chapter} {shlex.quote(str(out))}")
+
+
+@app.command()
+def check(chapter: Chapter, study: Annotated[Path, typer.Argument(help="A study file.")]) -> None:
+    """Show what is read, what is set aside, and whether the data can support the model.
+
+    Nothing is fitted or written. The exit status is 2 for a study that cannot be used, and 1 if a
+    part of it could not be fitted.
+    """
+    from lhm_helpers.report.preflight import Preflight
+
+    with _plain_errors():
+        preflight = Preflight(chapter, study)
+        for line in preflight.lines():
+            typer.echo(line)
+    if preflight.problems:
+        raise typer.Exit(1)
+
+
+@app.command()
+def simulate(
+    chapter: Chapter,
+    out: Annotated[Path, typer.Option(help="A new or empty folder for the files.")],
+    people: Annotated[
+        int | None, typer.Option(min=20, max=500_000, help="How many. By default, as in the book.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="By default, a fresh one.")] = None,
+) -> None:
+    """Write a synthetic cohort, with its truth and its study file."""
+    from lhm_helpers.report.practice import write_cohort
+
+    with _plain_errors():
+        seed = write_cohort(chapter, out, people, seed)
+    typer.echo(f"Wrote {out / 'study.yml'} and its data, from seed {seed}.")
+
+
+@app.command()
 def run(
-    chapter: Annotated[
-        str, typer.Argument(help="The chapter: joint, stroke, calcium, composite or pooling.")
-    ],
+    chapter: Chapter,
     out: Annotated[Path, typer.Option(help="The folder for the report, tables and figures.")],
     study: Annotated[
         Path | None, typer.Argument(help="A study file. Without one, the synthetic cohort.")
@@ -60,14 +120,19 @@ def run(
         str, typer.Option(help="quick, book or paper: how much resampling and simulation to do.")
     ] = "book",
     overwrite: Overwrite = False,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(help="A Dask scheduler's address. By default, this machine's cores."),
+    ] = None,
 ) -> None:
     """Run a chapter, and write its report.
 
     The exit status is 2 for a study that cannot be used, and 1 if a section did not finish.
     """
+    from lhm_helpers.cluster import use_scheduler
     from lhm_helpers.report.runner import run_chapter
 
-    with _plain_errors():
+    with _plain_errors(), use_scheduler(scheduler):
         outcome = run_chapter(chapter, study, out, size, overwrite)
     for name, why in outcome.skipped.items():
         typer.echo(f"Skipped the {name} section: {why}", err=True)
@@ -81,7 +146,7 @@ def run(
 @app.command()
 def predict(
     model: Annotated[Path, typer.Argument(help="A saved model, such as a run's model.json.")],
-    visits: Annotated[Path, typer.Argument(help="A CSV file with the model's columns.")],
+    visits: Annotated[Path, typer.Argument(help="A file with the model's columns.")],
     out: Annotated[Path, typer.Option(help="The folder for the risks and figures.")],
     plots: Annotated[int, typer.Option(min=0, help="Draw a figure for this many people.")] = 50,
     overwrite: Overwrite = False,

@@ -12,7 +12,7 @@ from lhm_helpers.cohort import design
 from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.usable import refuse_clusters
 from lhm_helpers.errors import InputError, require_choice
-from lhm_helpers.numerics.sampling import check_jobs
+from lhm_helpers.tasks import check_jobs
 
 # Each model's name in a table.
 MODELS = {

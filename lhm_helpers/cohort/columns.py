@@ -104,12 +104,16 @@ def _looks_numeric(cells: pd.Series) -> pd.Series:
     return pd.to_numeric(bare, errors="coerce").notna()
 
 
+def strays(cells: pd.Series) -> pd.Series:
+    """The cells that are not plain numbers."""
+    return cells[cells.astype("str").str.match("[<>≤≥]") | ~_looks_numeric(cells)]
+
+
 def numbers(column: pd.Series) -> np.ndarray:
     """A column as floats, with NaN for gaps. Text, dates and infinities are refused."""
     if is_text(column):
         cells = column.dropna().drop_duplicates()
         limits = cells.astype("str").str.match("[<>≤≥]")
-        strays = cells[limits | ~_looks_numeric(cells)]
         advice = "Correct the cells that do not, or list them under `missing`. If it holds "
         advice += "categories, start every label with a letter."
         if isinstance(column.dtype, pd.CategoricalDtype):
@@ -118,7 +122,7 @@ def numbers(column: pd.Series) -> np.ndarray:
             advice = "Say what to do with values beyond a limit: set detection_limits to half, limit or missing."
         raise InputError(
             f"Column {column.name!r} must hold numbers. {advice}",
-            (strays if len(strays) else cells).astype("str"),
+            (strays(cells) if len(strays(cells)) else cells).astype("str"),
             "Found",
         )
     values = column.to_numpy(float, na_value=np.nan)
@@ -134,8 +138,7 @@ def as_covariate(column: pd.Series) -> pd.Series:
     if is_text(column):
         cells = column.dropna().drop_duplicates()
         # Bands such as <50 and >=50 are categories, unless plain numbers stand among them.
-        plain_numbers = _looks_numeric(cells) & ~cells.astype("str").str.match("[<>≤≥]")
-        if pd.api.types.is_string_dtype(cells) and not plain_numbers.any():
+        if pd.api.types.is_string_dtype(cells) and len(strays(cells)) == len(cells):
             alike = cells[cells.str.casefold().duplicated(keep=False)]
             if len(alike):
                 raise InputError(

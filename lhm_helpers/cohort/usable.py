@@ -48,6 +48,17 @@ class Usable:
     def set_aside(self) -> pd.DataFrame:
         return self.cohort.set_aside
 
+    def describe(self) -> list[str]:
+        """Sentences that account for every row."""
+        used = f"The model can use {len(self.person):,} visits of {len(self.people):,} people."
+        return [
+            used,
+            *(
+                f"It leaves out {row.rows:,} ({row.reason})."
+                for row in self.cohort.accounting().itertuples()
+            ),
+        ]
+
     @property
     def edges(self) -> np.ndarray:
         """Person i has the visits from edges[i] up to edges[i + 1]."""

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-import joblib
 import numpy as np
 import nutpie
 import pandas as pd
@@ -15,9 +14,9 @@ from scipy.optimize import minimize
 from scipy.special import log_ndtr, ndtri_exp
 
 from lhm_helpers.cohort.usable import Usable
-from lhm_helpers.errors import InputError
 from lhm_helpers.numerics.independence import Batch, longer_and_longer
 from lhm_helpers.result import Result
+from lhm_helpers.tasks import check_jobs
 
 CHAINS = 4
 # Tuning draws, kept draws and target acceptance of each try. A try that falls short is discarded.
@@ -99,13 +98,6 @@ def summary_rows(
     """Summary rows for draws that have one value for each term."""
     numbers = describe_draws(draws.reshape(len(draws), len(terms)), highest_density)
     return pd.DataFrame({"part": part, "term": list(terms), **numbers})
-
-
-def check_jobs(jobs: int | None) -> int:
-    """How many cores to use."""
-    if jobs is not None and jobs < 1:
-        raise InputError(f"jobs must be at least 1, not {jobs}. Leave it out to use every core.")
-    return jobs or joblib.cpu_count()
 
 
 def sample_whitened(

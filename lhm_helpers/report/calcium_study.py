@@ -3,8 +3,10 @@
 import warnings
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 from pydantic import Field
 
+from lhm_helpers.calcium.scans import Covariates, Scans
 from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.design import Terms
 from lhm_helpers.cohort.usable import refuse_clusters
@@ -13,8 +15,10 @@ from lhm_helpers.report.study import Names, Study
 
 
 class CalciumStudy(Study):
-    """Each key is described in the book's page on the calcium models."""
+    """Each key's docstring goes into the book's reference, and into what `lhm init` writes."""
 
+    needs: ClassVar[tuple[str, ...]] = ("age",)
+    uses: ClassVar[tuple[str, ...]] = ("id",)
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
         "model": ("horizon",),
         "models": (),
@@ -22,13 +26,21 @@ class CalciumStudy(Study):
     }
 
     score: str
+    """The calcium score, zero or more"""
     covariates: Names = Field(default_factory=list)
+    """What acts on onset. Each must be constant within a person."""
     doubling_covariates: Names | None = None
+    """What acts on doubling time; else `covariates`"""
     model: Literal["censored", "linked", "hurdle"] | None = None
+    """`linked` or `hurdle`; else `censored`"""
     onset_score: float = Field(1.0, gt=0)
+    """The smallest score that the scanner can truly give"""
     never: bool = False
+    """Estimate the share of people who never calcify"""
     horizon: float = Field(5.0, gt=0)
+    """The years within which a zero may turn positive"""
     as_published: bool = False
+    """The linked model, under the paper's regularizing priors"""
 
     @property
     def chosen(self) -> str:
@@ -53,7 +65,6 @@ class CalciumStudy(Study):
 
     def obstacles(self, cohort: Cohort) -> dict[str, str]:
         from lhm_helpers.calcium.fit import check_support
-        from lhm_helpers.calcium.scans import Covariates, Scans
 
         if self.as_published and self.model not in (None, "linked"):
             raise InputError(
@@ -72,3 +83,15 @@ class CalciumStudy(Study):
         if self.chosen != "censored":
             return {"sensitivity": "it is for the censored model."}
         return {}
+
+    @property
+    def variables(self) -> list[str]:
+        return [self.score, *self.covariates, *(self.doubling_covariates or [])]
+
+    def support(self, cohort: Cohort) -> tuple[list[str], list[str]]:
+        scans = Scans.of(cohort, self.score, Terms.of(self.variables[1:]))
+        repeated = (np.bincount(scans.person) > 1).sum()
+        return [
+            *scans.sample.describe(),
+            f"{scans.positive.mean():.0%} of scans are positive, and {repeated:,} people have more than one scan.",
+        ], []

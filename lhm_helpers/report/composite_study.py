@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 
 
 class CompositeStudy(Study):
-    """Each key is described in the book's page on the composite model."""
+    """Each key's docstring goes into the book's reference, and into what `lhm init` writes."""
 
+    needs: ClassVar[tuple[str, ...]] = ()
+    uses: ClassVar[tuple[str, ...]] = ("id", "time")
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
         "regressions": (),
         "model": ("rank",),
@@ -27,15 +29,25 @@ class CompositeStudy(Study):
     }
 
     outcomes: Names
+    """The test scores, up to 30"""
     higher_is_better: Names = Field(default_factory=list)
+    """Those outcomes in which a higher value is better"""
     predictors: Names = Field(default_factory=list)
+    """Numbers or categories. They may change between visits."""
     categories: Names = Field(default_factory=list)
+    """Those predictors whose numbers are codes of unordered groups"""
     spline: dict[str, int] = Field(default_factory=dict)
+    """Degrees of freedom, 2 to 10, for a predictor, as `{age: 3}`"""
     ordinal: dict[str, Names] = Field(default_factory=dict)
+    """Further predictors, each with its levels in order, as `{smoking: [never, ex, now]}`"""
     rank: int = Field(1, ge=1, le=2)
+    """How many scores: 1 or 2"""
     slopes: bool = False
+    """Give each person a slope in time for each outcome"""
     folds: int = Field(5, ge=2, le=20)
+    """Of the cross-validation, 2 to 20"""
     as_published: bool = False
+    """Independent errors of sd 0.908, and positive loadings"""
 
     def read(self) -> Cohort:
         """The study's cohort, with the numbers in `categories` as labels."""
@@ -87,3 +99,13 @@ class CompositeStudy(Study):
         if min(len(problem.outcomes), len(problem.predictors.names)) < 2:
             return {"second": "two scores need two outcomes and two predictors."}
         return {}
+
+    @property
+    def variables(self) -> list[str]:
+        return [*self.outcomes, *self.predictors, *self.ordinal]
+
+    def support(self, cohort: Cohort) -> tuple[list[str], list[str]]:
+        problem = self.problem(cohort)
+        forward, backward = problem.filled[["forward", "backward"]].sum()
+        filled = f"Gaps in predictors would be filled forward {forward:,} times, and backward {backward:,} times."
+        return [*problem.sample.describe(), filled], []

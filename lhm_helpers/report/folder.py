@@ -13,11 +13,13 @@ from typing import Any
 import pandas as pd
 
 from lhm_helpers.errors import InputError
+from lhm_helpers.report.resources import resource
 from lhm_helpers.tasks import write_atomically
 
 FORMAT_VERSION = 1
 _PACKAGES = ["lhm-helpers", "numpy", "scipy", "pandas", "numba", "formulaic", "statsmodels"]
-_PACKAGES += ["scikit-learn", "pymc"]
+_PACKAGES += ["scikit-learn", "pymc", "nutpie"]
+_PUBLISHED = ("book", "notebooks", "data_synthetic", "_build/html", "_build/source")
 _SAME_RUN = ("format_version", "chapter", "size", "parameters", "inputs")
 
 
@@ -104,6 +106,10 @@ class RunFolder:
         """Make the folder ready. Only an unfinished run of the same study is replaced unasked."""
         if any(path.resolve().is_relative_to(self.path) for path in inputs):
             raise InputError(f"{self.path} holds the study's own files. Choose another folder.")
+        if any(self.path.is_relative_to(resource(name).resolve()) for name in _PUBLISHED):
+            raise InputError(
+                f"{self.path} is inside the book, which may be published. Choose another folder."
+            )
         earlier = self._earlier_record()
         if earlier is not None:
             same = all(earlier[key] == record[key] for key in _SAME_RUN)

@@ -4,18 +4,21 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from lhm_helpers.cohort.cohort import Cohort
+from lhm_helpers.cohort.cohort import EVENT, Cohort
 from lhm_helpers.cohort.design import Terms
-from lhm_helpers.cohort.sample import refuse_roles
+from lhm_helpers.cohort.sample import ROLES, Marker, check_support, refuse_roles, select
 from lhm_helpers.errors import InputError, require_choice
 from lhm_helpers.joint.scan import Recipe, marker_names
+from lhm_helpers.joint.transforms import transformed
 from lhm_helpers.numerics.uncertainty import FEW_CLUSTERS, FEWEST_DRAWS, MOST_DRAWS
 from lhm_helpers.report.study import Names, Study, Times
 
 
 class JointStudy(Study):
-    """Each key is described in the book's page on running your own data."""
+    """Each key's docstring goes into the book's reference, and into what `lhm init` writes."""
 
+    needs: ClassVar[tuple[str, ...]] = ROLES
+    uses: ClassVar[tuple[str, ...]] = ("entry", "cluster", "age", "age_at_entry")
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
         "joint": ("association", "knots"),
         "prediction": ("landmark", "horizon"),
@@ -25,22 +28,39 @@ class JointStudy(Study):
     }
 
     markers: Names
+    """The repeated markers"""
     featured: str | None = None
+    """The marker studied in detail; else the strongest in `joint`, and the first elsewhere"""
     covariates: Names = Field(default_factory=list)
+    """Covariates of the trajectory, beside time"""
     hazard_covariates: Names | None = None
+    """Covariates of the hazard; else `covariates`"""
     strata: Names = Field(default_factory=list)
+    """Columns whose groups are also analysed apart"""
     transform: Names = Field(default_factory=list)
+    """`half_minimum`, `log` or `inverse_normal`, applied in the order given"""
     association: Names = Field(default_factory=lambda: ["value"])
+    """What of the trajectory acts on the hazard: `value`, `slope`, `area` or `mean`"""
     random: Literal["intercept", "slope"] = "slope"
+    """Each person's own `intercept`, or `slope` as well"""
     knots: Times | None = None
+    """The times at which the baseline hazard steps; else chosen from the events"""
     spline: dict[str, Annotated[int, Field(ge=1, le=10)]] = Field(default_factory=dict)
+    """Degrees of freedom, 1 to 10, for `time` or a covariate, as `{time: 3}`"""
     as_published: bool = False
+    """The paper's model in place of our default"""
     time_unit: str | None = None
+    """A word for the time axes, such as `years`; else the column's name"""
     landmark: float | None = None
+    """When risk is predicted from"""
     horizon: float | None = Field(None, gt=0)
+    """How far ahead"""
     bootstraps: int | None = Field(None, ge=FEWEST_DRAWS, le=MOST_DRAWS)
+    """Refits for each marker, 10 to 10,000; else 20, 100 or 100 by `--size`"""
     by: Names = Field(default_factory=list)
+    """Covariates of every part of the process model"""
     measurement_error: bool | None = None
+    """Whether the process model allows for it; else if 20 people have three visits"""
 
     @property
     def marker(self) -> str:
@@ -103,3 +123,27 @@ class JointStudy(Study):
             for key in self.model_fields_set.intersection(self.sections[section]):
                 raise InputError(f"{key} is for the {section} section, but {why}")
         return found
+
+    @property
+    def variables(self) -> list[str]:
+        return [*self.markers, *self.covariates, *self.hazard_columns, *self.strata, *self.by]
+
+    def support(self, cohort: Cohort) -> tuple[list[str], list[str]]:
+        events, problems = [], []
+        for name in self.markers:
+            marker = Marker(cohort.heading(name))
+            try:
+                sample = select(
+                    transformed(cohort, name, self.transform),
+                    marker,
+                    [*self.covariates, *self.hazard_columns],
+                    as_published=self.as_published,
+                )
+                check_support(sample, marker)
+                events.append(int((sample.status == EVENT).sum()))
+            except InputError as error:
+                problems.append(error.reason)
+        fewest = f", with at least {min(events):,} events each" if events else ""
+        return [
+            f"{len(events):,} of {len(self.markers):,} markers can be fitted{fewest}."
+        ], problems

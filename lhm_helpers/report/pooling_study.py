@@ -20,8 +20,10 @@ _MODEL_KEYS = ("markers", "covariates", "trends", "breaks", "log", "check_units"
 
 
 class PoolingStudy(Study):
-    """Each key is described in the book's page on the pooled model."""
+    """Each key's docstring goes into the book's reference, and into what `lhm init` writes."""
 
+    needs: ClassVar[tuple[str, ...]] = ("id", "study", "age")
+    uses: ClassVar[tuple[str, ...]] = ()
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
         "model": (),
         "checks": (),
@@ -29,22 +31,34 @@ class PoolingStudy(Study):
     }
 
     data: str | dict[str, str]  # type: ignore[assignment]
+    """One pooled file, or a file for each study, as `{North: n.csv, South: s.csv}`"""
     markers: Names
+    """The repeated markers"""
     log: Names = Field(default_factory=list)
+    """Those markers to model on the log scale"""
     covariates: Names = Field(default_factory=list)
+    """What acts on the level, and on the slope in every age window"""
     trends: Names = Field(default_factory=list)
+    """What acts on the level and the overall slope only, such as period of birth"""
     breaks: Times | None = None
+    """The ages between windows; else those of 28, 38, ..., 78 that the data spans"""
     imputations: int = Field(20, ge=1, le=1000)
+    """How many imputed data sets to write, up to 1,000"""
     impute_ages: Times = Field(default_factory=list)
+    """Ages at which to add a row for everyone"""
     limits: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    """A marker's possible range, as `{score: [0, 30]}`; else above 0 if never negative"""
     check_units: bool = True
+    """Stop if a marker seems to be in other units in one study"""
     most_sweeps: int = Field(6000, ge=300)
+    """Give up after this many sweeps of each chain"""
     as_published: bool = False
+    """Jumps at the breaks, uncentred errors, and one scale for a study's effects"""
 
     @property
     def files(self) -> dict[str, Path]:
         names = [self.data] if isinstance(self.data, str) else self.data.values()
-        return {name: self.folder / name for name in (*names, self.subjects) if name}
+        return {name: self.folder / name for name in (*names, self.subjects, self.catalog) if name}
 
     def read(self) -> Cohort:
         """The pooled file, or each study's file under the name that `data` gives it."""
@@ -85,3 +99,16 @@ class PoolingStudy(Study):
         except InputError as error:
             return {"impute": error.reason}
         return {}
+
+    @property
+    def variables(self) -> list[str]:
+        return [*self.markers, *self.covariates, *self.trends]
+
+    def support(self, cohort: Cohort) -> tuple[list[str], list[str]]:
+        from lhm_helpers.pooling.fit import prepare
+
+        sample, _, model = prepare(cohort, **{name: getattr(self, name) for name in _MODEL_KEYS})
+        return [
+            *sample.describe(),
+            f"There are {model.cohorts} studies, and the age windows are {', '.join(model.window_names)}.",
+        ], []

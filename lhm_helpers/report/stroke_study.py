@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from lhm_helpers.cohort import columns
-from lhm_helpers.cohort.cohort import Cohort, first_of_each, require_roles
-from lhm_helpers.cohort.sample import ROLES
+from lhm_helpers.cohort.cohort import EVENT, Cohort, first_of_each, require_roles
+from lhm_helpers.cohort.sample import ROLES, Marker, check_support, select
 from lhm_helpers.errors import InputError
 from lhm_helpers.numerics.uncertainty import FEW_CLUSTERS, FEWEST_DRAWS, MOST_DRAWS
 from lhm_helpers.prediction.model import at_or_before
@@ -24,8 +24,10 @@ def _tidy(time: float) -> float:
 
 
 class StrokeStudy(Study):
-    """Each key is described in the book's page on running your own data."""
+    """Each key's docstring goes into the book's reference, and into what `lhm init` writes."""
 
+    needs: ClassVar[tuple[str, ...]] = ROLES
+    uses: ClassVar[tuple[str, ...]] = ("entry", "cluster")
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
         "model": (),
         "scores": ("folds", "repeats"),
@@ -33,17 +35,29 @@ class StrokeStudy(Study):
     }
 
     markers: Names = Field(default_factory=list, max_length=MOST_MARKERS)
+    """The repeated markers, up to 30; else chosen from the factors by Welch tests"""
     covariates: Names = Field(default_factory=list, max_length=100)
+    """Factors that are always in, up to 100. They may change between visits."""
     candidates: Names = Field(default_factory=list, max_length=500)
+    """Factors for a random forest to choose from, up to 500"""
     select: int = Field(10, ge=1, le=50)
+    """How many candidates to keep, up to 50"""
     tau: float | None = None
+    """The end of the time modelled; else the last horizon's, or 70% through follow-up"""
     landmarks: Times | None = Field(None, min_length=1, max_length=6)
+    """Up to six times to predict from; else the median first visit and two horizons on"""
     horizon: float | None = Field(None, gt=0)
+    """How far ahead; else from the last landmark to `tau`, or a third of the way there"""
     waves: Literal["false", "no"] | Times | None = None
+    """The times at which events are recorded, or `false`; else detected"""
     folds: int = Field(5, ge=2, le=20)
+    """Of the cross-validation, 2 to 20"""
     repeats: int | None = Field(None, ge=1, le=100)
+    """Of the cross-validation, up to 100; else 1, 2 or 10 by `--size`"""
     bootstraps: int | None = Field(None, ge=FEWEST_DRAWS, le=MOST_DRAWS)
+    """Refits behind the saved intervals, 10 to 10,000; else 20, 100 or 300 by `--size`"""
     as_published: bool = False
+    """Impute the markers too, and choose each part's covariates apart"""
 
     def plan(self, cohort: Cohort) -> Plan:
         """The study's choices. Times that it leaves out divide the follow-up into thirds."""
@@ -94,3 +108,24 @@ class StrokeStudy(Study):
         if "cluster" in cohort.people and cohort.people["cluster"].nunique() < FEW_CLUSTERS:
             raise InputError(f"This chapter needs {FEW_CLUSTERS} clusters, or no cluster column.")
         return {}
+
+    @property
+    def variables(self) -> list[str]:
+        return [*self.markers, *self.covariates, *self.candidates]
+
+    def support(self, cohort: Cohort) -> tuple[list[str], list[str]]:
+        plan, facts, problems = self.plan(cohort), [], []
+        end, struck = cohort.people["event_time"], cohort.people["event"] == EVENT
+        for landmark in plan.landmarks:
+            later = ~at_or_before(end.to_numpy(), landmark)
+            events = (struck & later & at_or_before(end.to_numpy(), landmark + plan.horizon)).sum()
+            facts.append(
+                f"At landmark {landmark:g}, {later.sum():,} people are event-free, and {events:,} have the event within {plan.horizon:g}."
+            )
+        for name in self.markers:
+            marker = Marker(cohort.heading(name))
+            try:
+                check_support(select(cohort, marker, []), marker)
+            except InputError as error:
+                problems.append(error.reason)
+        return facts, problems

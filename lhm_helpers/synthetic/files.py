@@ -2,9 +2,12 @@
 
 import json
 import sys
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from math import ceil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from lhm_helpers.synthetic import ageing, calcium, elders, families, lifespan
@@ -14,43 +17,98 @@ from lhm_helpers.synthetic.process import Process
 SEED = 2025
 
 
-def _texts(tables: dict[str, pd.DataFrame], truth: dict[str, object]) -> dict[str, str]:
+def _texts(
+    tables: dict[str, pd.DataFrame], seed: int, truth: Mapping[str, object]
+) -> dict[str, str]:
     csv = {"index": False, "lineterminator": "\n", "float_format": "%.10g"}
     texts = {f"{name}.csv": table.to_csv(**csv) for name, table in tables.items()}
-    return texts | {"truth.json": json.dumps({"seed": SEED} | truth, indent=1) + "\n"}
+    return texts | {"truth.json": json.dumps({"seed": seed, **truth}, indent=1) + "\n"}
 
 
-def every_file() -> dict[str, dict[str, str]]:
-    """The text of each file, by chapter and name."""
-    visits, people = families.simulate_families(SEED)
-    joint = {
-        "visits": visits,
-        "people": people,
-        "one_marker": OneMarker().simulate(SEED).drop(columns="family"),
-        "process": Process().simulate(SEED),
+def _first(visits: pd.DataFrame, people: int, rng: np.random.Generator, *keys: str) -> pd.DataFrame:
+    """The visits of this many of the people, chosen at random."""
+    person = visits.groupby(list(keys), sort=False).ngroup()
+    return visits[person.isin(rng.permutation(person.max() + 1)[:people])]
+
+
+def _joint(seed: int, people: int | None) -> dict[str, str]:
+    truth: dict[str, object] = {
+        "visits": families.SETTINGS | {"tuned_log_hazard_ratios": families.SPECIES}
     }
-    joint_truth: dict[str, object] = {
-        "visits": families.SETTINGS | {"tuned_log_hazard_ratios": families.SPECIES},
-        "one_marker": asdict(OneMarker()),
-        "process": asdict(Process()),
-    }
-    stroke_truth = {
+    rng = np.random.default_rng(seed)
+    visits, facts = families.simulate_families(rng)
+    if people is None:
+        others = {
+            "one_marker": OneMarker().simulate(seed).drop(columns="family"),
+            "process": Process().simulate(seed),
+        }
+        truth |= {"one_marker": asdict(OneMarker()), "process": asdict(Process())}
+        return _texts({"visits": visits, "people": facts} | others, seed, truth)
+    studies = [(visits, facts)] + [
+        families.simulate_families(rng) for _ in range(people // len(facts))
+    ]
+    ids, kin = facts["id"].max(), facts["family"].max()
+    visits = pd.concat(each.assign(id=each["id"] + k * ids) for k, (each, _) in enumerate(studies))
+    facts = pd.concat(
+        each.assign(id=each["id"] + k * ids, family=each["family"] + k * kin)
+        for k, (_, each) in enumerate(studies)
+    )
+    facts = facts.sort_values(["family", "id"]).head(people)
+    return _texts({"visits": visits[visits["id"].isin(facts["id"])], "people": facts}, seed, truth)
+
+
+def _stroke(seed: int, people: int | None) -> dict[str, str]:
+    truth = {
         "strokes_by_year": elders.STROKES,
         "without_a_stroke": elders.SPARED,
         "correlation_between_waves": elders.STABILITY,
         "related_to_stroke": ["age", "cigarettes", *elders.NUMERIC, *elders.GRADED],
         "unrelated": f"item_1 to item_{elders.UNRELATED}",
     }
-    scans, onsets = calcium.CLINIC.simulate(SEED)
+    rng, usual = np.random.default_rng(seed), sum(elders.STROKES.values()) + elders.SPARED
+    visits = elders.simulate_elders(rng, ceil((people or usual) / usual))
+    return _texts({"visits": _first(visits, people or usual, rng, "id")}, seed, truth)
+
+
+def _calcium(seed: int, people: int | None) -> dict[str, str]:
+    settings = replace(calcium.CLINIC, people=people or calcium.CLINIC.people)
+    scans, onsets = settings.simulate(seed)
     scans["cac"] = scans["cac"].map("{:.4g}".format)
-    tests, women = ageing.Ageing().simulate(SEED), lifespan.Lifespan(fraction=0.04)
-    return {
-        "calcium": _texts({"scans": scans, "people": onsets.round(2)}, asdict(calcium.CLINIC)),
-        "composite": _texts({"visits": tests}, ageing.settings()),
-        "pooling": _texts({"visits": women.simulate(SEED)}, asdict(women) | lifespan.settings()),
-        "joint": _texts(joint, joint_truth),
-        "stroke": _texts({"visits": elders.simulate_elders(SEED)}, stroke_truth),
-    }
+    return _texts({"scans": scans, "people": onsets.round(2)}, seed, asdict(settings))
+
+
+def _composite(seed: int, people: int | None) -> dict[str, str]:
+    return _texts(
+        {"visits": ageing.Ageing(people or ageing.Ageing.people).simulate(seed)},
+        seed,
+        ageing.settings(),
+    )
+
+
+def _pooling(seed: int, people: int | None) -> dict[str, str]:
+    women = sum(source.people[1] for source in lifespan.SOURCES.values())
+    # Each cohort's size is rounded, so a few spare people are made and dropped.
+    settings, rng = (
+        lifespan.Lifespan(fraction=(people + 4) / women if people else 0.04),
+        np.random.default_rng(seed),
+    )
+    visits = _first(settings.simulate(rng), people or women, rng, "cohort", "id")
+    return _texts({"visits": visits}, seed, asdict(settings) | lifespan.settings())
+
+
+# For each chapter, the text of its files by name, from a seed and a number of people if not the usual.
+MAKERS = {
+    "joint": _joint,
+    "stroke": _stroke,
+    "calcium": _calcium,
+    "composite": _composite,
+    "pooling": _pooling,
+}
+
+
+def every_file() -> dict[str, dict[str, str]]:
+    """The book's own files, by chapter and name."""
+    return {chapter: make(SEED, None) for chapter, make in MAKERS.items()}
 
 
 if __name__ == "__main__":
