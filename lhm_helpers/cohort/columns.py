@@ -58,7 +58,7 @@ def decimal_mark(columns: Iterable[pd.Series], source: str, commas_separate: boo
     doubtful = None
     for column in columns:
         for whole in column.dropna().unique()[:1000]:
-            cell = whole.lstrip("<>≤≥= ")
+            cell = re.sub(_SPACES, "", whole.lstrip("<>≤≥="))
             if _EITHER.fullmatch(cell):
                 doubtful = doubtful if commas_separate and "." in cell else cell
             elif _COMMA_NUMBER.fullmatch(cell):

@@ -92,13 +92,14 @@ def evenness(ranks: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def against_pymc(as_published: bool, draws: int, seed: int) -> pd.DataFrame:
-    """On 70 people: each parameter's posterior mean by both samplers, and their gap in Monte Carlo errors."""
+def against_pymc(as_published: bool, draws: int, seed: int, people: int = 40) -> pd.DataFrame:
+    """With at most this many people in each of two cohorts: each parameter's posterior mean by both samplers, and their gap in Monte Carlo errors."""
     import pymc as pm
 
     from lhm_helpers.pooling.plain import plain_model
 
     visits = Lifespan(fraction=0.01).simulate(seed).query("cohort in ['CARDIA', 'MESA']")
+    visits = visits[visits["id"] <= people]
     cohort = read_cohort(visits, id="id", study="cohort", age="age")
     sample, scaling, model = prepare(
         cohort, ["sbp", "dbp"], "black", breaks=[48], as_published=as_published

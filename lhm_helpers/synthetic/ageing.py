@@ -19,14 +19,14 @@ _LOADINGS = np.array([1.0, 0.5, 1.0, 0.45, 1.1, 0.55, 1.2, 0.6, 1.35, 1.2, 1.05,
 LOADINGS = _LOADINGS / np.sqrt((_LOADINGS**2).mean())
 # The second factor: women and the less muscular walk more slowly, and pay more for a second task.
 _SECOND_LOADINGS = np.array([1.5, 1.0, 0.1, 0.8, 1.5, 1.0, 0.4, 0.6, 0, 0, 0, 0, 0])
-_SECOND_WEIGHTS = {"female": 0.2, "muscle": -0.02, "bmi": 0.015}
+_SECOND_WEIGHTS = {"female": 0.32, "muscle": -0.03, "bmi": 0.025}
 
 # The first score's change for one unit, or from an ordinal's first level to its last.
 WEIGHTS = {
-    "age": 0.033, "female": -0.2, "education": -0.04, "bmi": 0.012, "muscle": -0.04,
-    "hypertension": 0.07, "pack_years": 0.003, "nfl": 0.005, "relatives_parkinson": -0.04,
-    "relatives_dementia": -0.03, "exercise": -0.26, "alcohol": -0.2, "gba": -0.1, "snca": 0.0,
-    "apoe4": 0.45, "mapt": -0.07,
+    "age": 0.042, "female": -0.25, "education": -0.05, "bmi": 0.015, "muscle": -0.05,
+    "hypertension": 0.09, "pack_years": 0.004, "nfl": 0.006, "relatives_parkinson": -0.05,
+    "relatives_dementia": -0.04, "exercise": -0.33, "alcohol": -0.25, "gba": -0.12, "snca": 0.0,
+    "apoe4": 0.55, "mapt": -0.09,
 }  # fmt: skip
 # For each ordinal predictor: how common each level is, and each step's share of its weight.
 ORDINAL = {
