@@ -4,12 +4,19 @@ READY := .venv/.ready
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 PUBLISH := $(PYTHON) -m lhm_helpers.report.publish
 
-.PHONY: book test lint baselines paper data clean
+.PHONY: book site course test lint baselines paper data clean
 
 book: $(READY)
 	$(PUBLISH) book
 	rm -rf _build/html
 	.venv/bin/jupyter-book build _build/source --path-output . --all --warningiserror --keep-going -q
+
+site: book
+	$(PYTHON) -m pytest tests/site/pages.py
+
+SEEDS ?= 1
+course: $(READY)
+	$(PYTHON) -m lhm_helpers.report.course $(SEEDS) $(CHAPTERS)
 
 test: $(READY)
 	$(PYTHON) -m pytest

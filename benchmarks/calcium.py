@@ -1,4 +1,5 @@
-"""Speed of the calcium models: python benchmarks/calcium.py [experiment]. Run it on an idle machine.
+"""Speed of the calcium models: python benchmarks/calcium.py [experiment]. Run it on an idle
+machine.
 
 The peer is the same model in PyMC, with parameters for each person, under nutpie. Its compile time
 is left out. `experiment` times the paper's 540 studies instead, from nothing.
@@ -48,6 +49,7 @@ elif __name__ == "__main__":
             ]
             divergences = int(plain["sample_stats"]["diverging"].sum())
             print(
-                f"  Effective draws a second: {rates[0]:.1f}, against {rates[1]:.2f} in {theirs:.0f} s with {divergences} divergences: {rates[0] / rates[1]:.0f}x",
+                f"  Effective draws a second: {rates[0]:.1f}, against {rates[1]:.2f} in "
+                f"{theirs:.0f} s with {divergences} divergences: {rates[0] / rates[1]:.0f}x",
                 flush=True,
             )

@@ -36,6 +36,7 @@ if __name__ == "__main__":
             scan(list(markers)[:10])
             seconds[workers], tables[workers] = timed(partial(scan, list(markers)))
         print(
-            f"Workers: {workers}, {seconds[workers]:.1f} s, {(tables[workers]['status'] == 'ok').sum()} converged"
+            f"Workers: {workers}, {seconds[workers]:.1f} s, "
+            f"{(tables[workers]['status'] == 'ok').sum()} converged"
         )
     print(f"{seconds[1] / seconds[2]:.2f}x. The tables are equal: {tables[1].equals(tables[2])}")

@@ -25,7 +25,8 @@ if __name__ == "__main__":
             print(f"{version}, rank {rank}: {seconds:.1f} s, {fit.diagnostics}", flush=True)
         larger, _ = timed(partial(work, tenfold))
         print(
-            f"  First in a process: {first:.1f} s. Ten times the people: {larger:.1f} s, {larger / seconds:.1f}x"
+            f"  First in a process: {first:.1f} s. Ten times the people: "
+            f"{larger:.1f} s, {larger / seconds:.1f}x"
         )
 
     compiled = nutpie.compile_pymc_model(plain_model(fit.problem), var_names=["coefficient"])
@@ -37,7 +38,8 @@ if __name__ == "__main__":
         for each, s in [(fit.idata, seconds), (plain, theirs)]
     ]
     print(
-        f"Effective draws a second: {rates[0]:.0f}, against {rates[1]:.1f} in {theirs:.0f} s: {rates[0] / rates[1]:.0f}x",
+        f"Effective draws a second: {rates[0]:.0f}, against {rates[1]:.1f} in "
+        f"{theirs:.0f} s: {rates[0] / rates[1]:.0f}x",
         flush=True,
     )
 

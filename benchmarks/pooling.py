@@ -1,4 +1,6 @@
-"""Speed of the pooled model: python benchmarks/pooling.py full|peer|sweeps. Run it on an idle machine.
+"""Speed of the pooled model: python benchmarks/pooling.py full|peer|sweeps.
+
+Run it on an idle machine.
 
 full: the 23,299 women with seven markers, to convergence. peer: a tenth of them, beside the PyMC
 model under nutpie, whose compile time is left out. sweeps: one sweep's time as the people double.
@@ -42,7 +44,8 @@ def full() -> None:
     threading.Thread(target=watch, daemon=True).start()
     seconds, fit = timed(partial(lhm.fit_pooled, women(1), **MODEL))
     print(
-        f"{seconds / 60:.1f} minutes, {max(peak) / 1e9:.1f} GB with the workers, {fit.sweeps} sweeps, {fit.diagnostics}"
+        f"{seconds / 60:.1f} minutes, {max(peak) / 1e9:.1f} GB with the workers, "
+        f"{fit.sweeps} sweeps, {fit.diagnostics}"
     )
 
 
@@ -72,7 +75,8 @@ def peer() -> None:
     ]
     kept = seconds * steps[1] / sum(steps)
     print(
-        f"PyMC: {seconds:.0f} s, of which {kept:.0f} after tuning, for an effective size of {size:.1f}"
+        f"PyMC: {seconds:.0f} s, of which {kept:.0f} after tuning, for "
+        f"an effective size of {size:.1f}"
     )
     print(f"{ours * seconds / size:.0f}x, or {ours * kept / size:.0f}x if its tuning is free")
 

@@ -91,7 +91,8 @@ def finish(
         modules, name = modules_in(perform, shared, tasks), uuid4().hex
         work = _Sealed((perform, shared, modules, source_digest(modules)))
         with warnings.catch_warnings():
-            # Scattered data is lost with its worker. As a task's result, the scheduler can resend it.
+            # Scattered data is lost with its worker. As a task's result, the scheduler can resend
+            # it.
             warnings.filterwarnings("ignore", "Sending large graph")
             held = client.submit(work.itself, key=f"data-{name}")
             futures = [

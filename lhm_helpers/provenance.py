@@ -3,12 +3,15 @@
 import ast
 import hashlib
 import io
+from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
+
+import lhm_helpers
 
 _LIBRARIES = ["numpy", "scipy", "pandas", "numba", "formulaic", "statsmodels", "scikit-learn"]
 _LIBRARIES += ["pymc", "nutpie"]
@@ -19,32 +22,39 @@ def _module_file(name: str) -> Path:
 
 
 @cache
-def _imported_by(name: str) -> frozenset[str]:
-    """The modules of this package that one of them imports."""
+def imported_by(path: Path) -> frozenset[str]:
+    """The modules of this package that a file imports, or reaches through `lhm.`."""
     names = set()
-    for node in ast.walk(ast.parse(_module_file(name).read_bytes())):
+    for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.ImportFrom):
             names |= {f"{node.module}", *(f"{node.module}.{each.name}" for each in node.names)}
-    return frozenset(each for each in names if _is_ours(each))
+        elif isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "lhm":
+            names.add(getattr(lhm_helpers, node.attr).__module__)
+    return frozenset(filter(_is_ours, names))
 
 
 def _is_ours(name: str) -> bool:
     return name.startswith(f"{__package__}.") and _module_file(name).is_file()
 
 
-@cache
-def source_digest(modules: frozenset[str]) -> str:
-    """A hash of these modules, of all that they import, and of the libraries' versions."""
+def source_files(modules: frozenset[str]) -> list[Path]:
+    """The files of these modules, and of all that they import."""
     reached: set[str] = set()
     while new := modules - reached:
         reached |= new
-        modules = modules.union(*map(_imported_by, new))
-    digest = hashlib.sha256()
-    for name in sorted(reached):
-        digest.update(_module_file(name).read_text(encoding="utf-8").encode())
-    for library in _LIBRARIES:
-        digest.update(version(library).encode())
-    return digest.hexdigest()
+        modules = modules.union(*(imported_by(_module_file(name)) for name in new))
+    return [_module_file(name) for name in sorted(reached)]
+
+
+def digest(files: Iterable[Path]) -> str:
+    """A hash of some text files, and of the numerical libraries' versions."""
+    texts = [*(path.read_text(encoding="utf-8") for path in files), *map(version, _LIBRARIES)]
+    return hashlib.sha256("\0".join(texts).encode()).hexdigest()
+
+
+@cache
+def source_digest(modules: frozenset[str]) -> str:
+    return digest(source_files(modules))
 
 
 def modules_in(*work: Any) -> frozenset[str]:

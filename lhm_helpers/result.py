@@ -100,7 +100,7 @@ class Result[Rows: (Sample, Usable)](ABC):
         counts = self._counts()
         if len(self.set_aside):
             counts += f"; {len(self.set_aside):,} rows set aside, see accounting()"
-        outcome = [f"Converged, {self._evidence()}"] if self.converged else []
+        outcome: list[str] = [f"Converged, {self._evidence()}"] if self.converged else []
         return [self.title, counts, *outcome, *self.notes]
 
     def __repr__(self) -> str:

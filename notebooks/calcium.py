@@ -27,6 +27,9 @@
 # The paper's results come from simulation, so we can **really reproduce** them. The clinic that we
 # follow first is a **synthetic cohort** from the same generator: no public coronary scores exist
 # that we know of.
+#
+# **A 90-minute path.** *The cohort, and the growth model* (15 minutes), *The idea* (15), *The
+# censored-onset model* (25), *The paper's experiment* (15), and Exercise 1 (20).
 
 # %% tags=["parameters"]
 study_file = None

@@ -26,6 +26,10 @@
 #
 # We use a **synthetic cohort** of the paper's size. Its effects have the paper's signs, but their
 # sizes are ours, so it replicates nothing.
+#
+# **A 90-minute path.** *The cohort* and *One regression for each outcome* (15 minutes), *The idea*
+# and *The composite model* (30), *What does one score lose?* (15), *Can the intervals be trusted?*
+# (10), and Exercise 1 (20).
 
 # %% tags=["parameters"]
 study_file = None
@@ -192,7 +196,7 @@ run.individual("scores", fit.score(cohort))
 tables.draw_scores(fit)
 run.figure(
     "weights",
-    "Weights, for one SD of a continuous predictor, and loadings, with 95% highest-density intervals. Red "
+    "Weights, for one SD of a continuous predictor, and loadings, with 95% highest-density intervals. Orange "
     "raises the score and blue lowers it. Grey includes zero. These are associations, not causes.",
     "Two columns of points with intervals: the predictors' weights, and the outcomes' loadings.",
 )
@@ -285,9 +289,10 @@ run.say(tables.verdict(explained))
 # %% tags=["book-only", "section:comparison", "hide-input"]
 lost = explained.query("model == 'One score'").set_index("outcome")["difference"]
 run.say(
-    "This is the counterpart of the paper's Figure 2. We gave the gait tests a weak second factor, so one",
-    f"score loses {-100 * lost[ageing.GAIT].mean():.1f} points on gait and {-100 * lost[ageing.COGNITION].mean():.1f} on",
-    "cognition. The agreement with the paper is built in.",
+    "This is the counterpart of the paper's Figure 2. We gave the gait tests a weak second factor. So on",
+    f"average one score differs from least squares by {100 * lost[ageing.GAIT].mean():+.1f} points on gait, and by",
+    f"{100 * lost[ageing.COGNITION].mean():+.1f} on cognition. It can come out ahead, as it has far fewer numbers to learn.",
+    "The agreement with the paper is built in.",
 )
 for label, names, expected, tolerance, basis in [
     ("cognition", ageing.COGNITION, 0, 1, "within a point"),

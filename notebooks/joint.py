@@ -26,6 +26,10 @@
 #
 # The study's data is not public. We use **synthetic cohorts**, which let us check each method
 # against a known truth but replicate nothing, and then two real ones.
+#
+# **A 90-minute path.** *Why not a Cox model?* (20 minutes), *The joint model* and *Is a marker
+# linked to the event?* (30), *Relatives are not independent* (10), the liver trial (10), and
+# Exercise 1 (20). Leave the ageing process for a second class.
 
 # %% tags=["parameters"]
 study_file = None
@@ -353,8 +357,13 @@ for name, count, expected in [("People", fit.people, 3462), ("Deaths", fit.event
 # influence on the estimate. The *family bootstrap* gets there by force: it draws whole clusters
 # with replacement and fits the model again. The two should agree.
 
+# %% tags=["section:bootstrap", "hide-input"]
+resampled = markers
+
+# %% tags=["book-only", "section:bootstrap", "hide-input"]
+resampled = markers if size == "paper" else [study.marker]
+
 # %% tags=["section:bootstrap"]
-resampled = markers if run.own_data or size == "paper" else [study.marker]
 model = {"transform": study.transform, "store": run.store, **study.options}
 sandwich = lhm.scan_markers(cohort, resampled, study.trajectory, study.hazard, **model)
 refits = study.bootstraps or run.by_size(20, 100, 100)

@@ -27,6 +27,9 @@
 # We use **synthetic cohorts** with the sizes, ages and gaps of the paper's. They carry the real
 # studies' names, but nobody in them is real, and they replicate nothing. The pages below fit a
 # twenty-fifth of the women as you read. Results at full size, and on real data, follow.
+#
+# **A 90-minute path.** *The studies* and *The idea* (20 minutes), *The model* (20), *Does it
+# describe the data?* (15), *Imputing* (15), and Exercise 1 (20).
 
 # %% tags=["parameters"]
 study_file = None
@@ -49,6 +52,7 @@ cohort = study.read()
 
 # %% tags=["book-only", "hide-input"]
 import numpy as np
+import seaborn as sns
 
 import lhm_helpers as lhm
 from lhm_helpers.pooling.model import Priors
@@ -90,6 +94,42 @@ run.say(*cohort.notes)
 run.say(
     "These are the counterparts of the paper's Tables 1 and 5 and its Figure 2. The large gaps are by",
     "design: CHS took blood at few of its yearly exams, and FHS began to measure lipids late.",
+)
+_, (left, right) = plt.subplots(1, 2, figsize=(7.4, 3), width_ratios=[1, 1.3])
+births = visits.drop_duplicates(["cohort", "id"]).astype(
+    {"born": pd.CategoricalDtype(lifespan.BIRTHS)}
+)
+sns.histplot(
+    births, y="cohort", hue="born", multiple="fill", shrink=0.7, palette="crest", lw=0, ax=left
+)
+sns.move_legend(left, "lower center", bbox_to_anchor=(0.4, 1), ncols=2, title=None)
+left.set(xlabel="Share of people", ylabel="")
+sns.scatterplot(
+    visits.sample(frac=1, random_state=0),
+    x="age",
+    y="sbp",
+    hue="cohort",
+    hue_order=list(lifespan.SOURCES),
+    s=4,
+    lw=0,
+    ax=right,
+)
+sns.move_legend(
+    right,
+    "lower center",
+    bbox_to_anchor=(0.5, 1),
+    ncols=4,
+    title=None,
+    markerscale=3,
+    columnspacing=0.3,
+    handletextpad=0,
+)
+right.set(xlabel="Age (years)", ylabel="Systolic pressure (mmHg)")
+run.figure(
+    "births",
+    "When each study's people were born, and every systolic pressure, as in the paper's Figures 4 and 5. "
+    "Study, age and generation are tangled, so the model needs all three.",
+    "Stacked bars of birth periods by study, and a rising cloud of points coloured by study.",
 )
 whole = {sex: lifespan.Lifespan(sex).simulate(run.rng(sex)) for sex in ("men", "women")}
 everyone = pd.concat(whole, names=["sex", None]).reset_index("sex")

@@ -27,6 +27,9 @@
 #
 # We use a **synthetic cohort** tuned to the paper's tables. It replicates nothing: our figures say
 # how the method behaves, not how the authors' model performs. Two real cohorts follow.
+#
+# **A 90-minute path.** *The question, and the cohort* and *The idea* (20 minutes), *The backward
+# joint model* (15), *Does it beat a simple model?* (25), the liver trial (10), and Exercise 1 (20).
 
 # %% tags=["parameters"]
 study_file = None

@@ -19,7 +19,10 @@ from lhm_helpers.synthetic.one_marker import OneMarker
 
 ODD = "=<b>$x_$ (mg)"
 # Words that belong to a synthetic cohort or its story.
-LEFT_OVER = r"(?i)synthetic|simulated it|exercise|\b(fe)?male\b|\bsex\b|\bwomen\b|LPC|gait|ApoE|\bFOS\b|systolic|\bclinic\b"
+LEFT_OVER = (
+    r"(?i)synthetic|simulated it|exercise|\b(fe)?male\b|\bsex\b|\bwomen\b|LPC|"
+    r"gait|ApoE|\bFOS\b|systolic|\bclinic\b"
+)
 
 
 @pytest.fixture(scope="module")

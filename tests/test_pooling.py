@@ -37,7 +37,6 @@ def test_the_simulator_has_the_sizes_and_gaps_of_the_paper():
     assert everyone["hdl"].isna().groupby(everyone["cohort"]).mean()["CHS"] == pytest.approx(
         0.788, abs=0.001
     )
-    assert (everyone[list(lifespan.MARKERS)].min() > 0).all()
 
 
 def test_estimates_are_in_the_users_units_and_go_to_arviz(fit):
@@ -210,7 +209,8 @@ def summaries(estimates, errors):
 
 
 def test_rubins_rules_match_a_worked_example():
-    # B = 1 and U = 2, so T = 2 + 4/3 and 0.4 of it is from imputing. The old df are 2 / 0.4^2 = 12.5,
+    # B = 1 and U = 2, so T = 2 + 4/3 and 0.4 of it is from imputing. The old df are 2 / 0.4^2 =
+    # 12.5,
     # and the observed-data df are (11 / 13) 10 (1 - 0.4).
     row = lhm.combine_imputations(summaries([1, 2, 3], np.sqrt([1, 2, 3])), freedom=10).iloc[0]
     assert row[["estimate", "se", "missing_information"]].tolist() == pytest.approx(

@@ -60,7 +60,7 @@ def test_a_persons_effects_are_drawn_from_their_normal_posterior():
 @pytest.mark.parametrize("shape", [-3.0, 0.0, 1.5, 12.0])
 def test_errors_are_skew_normal_and_normal_without_their_half_normal(shape):
     rng, count = np.random.default_rng(1), 30_000
-    errors = stats.skewnorm.rvs(shape, 0, 2, count, rng)
+    errors = stats.skewnorm.rvs(shape, 0, 2, count, random_state=rng)
     data = Model(1, 1, (), 50.0).arrays(
         np.arange(count), np.full(count, 50.0), errors[:, None], np.ones((count, 2))
     )

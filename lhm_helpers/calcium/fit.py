@@ -12,6 +12,7 @@ from lhm_helpers.cohort import design
 from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.usable import refuse_clusters
 from lhm_helpers.errors import InputError, require_choice
+from lhm_helpers.numerics.sampling import Diagnostics
 from lhm_helpers.tasks import check_jobs
 
 # Each model's name in a table.
@@ -115,8 +116,8 @@ def fit_calcium(
             Likelihood(kind, onset, pace, onset_score, never, prefix)
             for kind, prefix in zip(SAMPLED[model], ["onset", "presence"], strict=False)
         )
-        idata, diagnostics = sample_parts(parts, scans, priors, np.random.default_rng(seed), jobs)
-        status = "ok"
+        idata = sample_parts(parts, scans, priors, np.random.default_rng(seed), jobs)
+        status, diagnostics = "ok", Diagnostics.of(idata)
         if not diagnostics.meets():
             status = (
                 f"did not converge: {diagnostics}, worst in {diagnostics.worst}. The scans may not "

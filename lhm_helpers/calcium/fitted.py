@@ -46,7 +46,9 @@ class CalciumFit(SampledFit):
         posterior = self.idata["posterior"]
         rows = [
             summary_rows(
-                part, [term] if term else list(posterior[f"{part}_term"].values), self.draws(name)
+                part,
+                [term] if term else list(posterior[f"{part}_term"].to_numpy()),
+                self.draws(name),
             )
             for name, (part, term) in _ROWS.items()
             if name in posterior

@@ -13,7 +13,7 @@ from lhm_helpers.calcium import kernel, priors
 from lhm_helpers.calcium.kernel import CENSORED, GROWTH, LINKED, LOGIT
 from lhm_helpers.calcium.priors import SCORES, Priors
 from lhm_helpers.calcium.scans import Covariates, Scans, years
-from lhm_helpers.numerics.sampling import Diagnostics, sample_density
+from lhm_helpers.numerics.sampling import sample_density
 
 # The scalar parameters that a model lacks. The last makes the share who never calcify zero.
 _ABSENT = np.array([0, 0, 0, 1, -600, -600.0])
@@ -180,37 +180,47 @@ class _Density:
         return theta
 
 
+def _sample(
+    part: Likelihood, scans: Scans, prior: Priors, rng: np.random.Generator, jobs: int | None
+) -> xr.DataTree:
+    density, internal = _Density(part, scans, prior), {}
+
+    def posterior(z: np.ndarray) -> xr.Dataset:
+        internal[part.prefix] = ("chain", "draw", "parameter"), density.theta(z)
+        return part.reported(internal[part.prefix][1])
+
+    starts = np.unique([0 * density.insistent, density.insistent], axis=0)
+    idata = sample_density(density, density.batch, starts, density.spreads, posterior, rng, jobs)
+    idata["internal"] = xr.Dataset(internal)
+    return idata
+
+
 def sample_parts(
     parts: Sequence[Likelihood],
     scans: Scans,
     prior: Priors,
     rng: np.random.Generator,
     jobs: int | None,
-) -> tuple[xr.DataTree, Diagnostics]:
-    """The posterior of the product of these likelihoods. Its `internal` group is for the kernel."""
-    densities = [_Density(part, scans, prior) for part in parts]
-    cut = len(densities[0].free)
-    internal = {}
+) -> xr.DataTree:
+    """The posterior of the product of these likelihoods. Its `internal` group is for the kernel.
 
-    def shared(z: np.ndarray) -> list[tuple[_Density, np.ndarray]]:
-        return list(zip(densities, [z[..., :cut], z[..., cut:]], strict=False))
+    They share no parameter, so each is sampled alone. The longer chains are thinned to match.
+    """
+    each = [_sample(part, scans, prior, rng, jobs) for part in parts]
+    if len(each) == 1:
+        return each[0]
+    length = min(tree["posterior"].sizes["draw"] for tree in each)
 
-    def product(z: np.ndarray) -> tuple[float, np.ndarray]:
-        values, gradients = zip(*(density(each) for density, each in shared(z)), strict=True)
-        return sum(values), np.concatenate(gradients)
-
-    def batch(z: np.ndarray) -> np.ndarray:
-        return np.sum([density.batch(each) for density, each in shared(z)], axis=0)
-
-    def posterior(z: np.ndarray) -> xr.Dataset:
-        for part, (density, scores) in zip(parts, shared(z), strict=True):
-            internal[part.prefix] = ("chain", "draw", "parameter"), density.theta(scores)
-        return xr.merge([part.reported(internal[part.prefix][1]) for part in parts])
-
-    spreads = np.concatenate([density.spreads for density in densities])
-    starts = [np.zeros(len(spreads)), np.concatenate([density.insistent for density in densities])]
-    idata, diagnostics = sample_density(
-        product, batch, np.unique(starts, axis=0), spreads, posterior, rng, jobs
-    )
-    idata["internal"] = xr.Dataset(internal)
-    return idata, diagnostics
+    groups = {}
+    for name in ("posterior", "internal", "sample_stats"):
+        thinned = []
+        for group in (tree.children[name].to_dataset() for tree in each):
+            kept = np.linspace(0, group.sizes["draw"] - 1, length).astype(int)
+            if name == "sample_stats":
+                # A kept draw answers for any divergence among the draws that it stands for.
+                diverged = np.logical_or.reduceat(group["diverging"].to_numpy(), kept, axis=1)
+                thinned.append(xr.Dataset({"diverging": (("chain", "draw"), diverged)}))
+            else:
+                thinned.append(group.isel(draw=kept).assign_coords(draw=range(length)))
+        groups[name] = thinned[0] | thinned[1] if name == "sample_stats" else xr.merge(thinned)
+    return xr.DataTree.from_dict(groups)

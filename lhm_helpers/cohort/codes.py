@@ -22,7 +22,10 @@ def counted(what: str, counts: Mapping[str, int]) -> list[str]:
 def declared(
     missing: Declared | Mapping[str, Declared], names: set[str], measured: bool
 ) -> list[str]:
-    """A column's codes for missing. Codes for every column spare the ids, of which 999 may be one."""
+    """A column's codes for missing.
+
+    Codes for every column spare the ids, of which 999 may be one.
+    """
     if isinstance(missing, Mapping):
         return [
             code
@@ -48,7 +51,9 @@ def without_missing(column: pd.Series, codes: Sequence[str], decimal: str) -> tu
 
 
 def as_numbers(labels: pd.Series, decimal: str, limits: str | None) -> tuple[pd.Series, int]:
-    """Numbers if every cell is one, or is one beyond a limit such as <0.5. Also how many are beyond."""
+    """Numbers if every cell is one, or is one beyond a limit such as <0.5. Also how many are
+    beyond.
+    """
     if limits is not None and (beyond := labels.str.match("[<>≤≥]")).any():
         values = columns.numbers_if_possible(
             labels.str.replace(r"^[<>≤≥]=?\s*", "", regex=True), decimal

@@ -119,7 +119,10 @@ def numbers(column: pd.Series) -> np.ndarray:
         if isinstance(column.dtype, pd.CategoricalDtype):
             advice = "If these are labels of codes, set value_labels to false to use the codes."
         elif limits.any():
-            advice = "Say what to do with values beyond a limit: set detection_limits to half, limit or missing."
+            advice = (
+                "Say what to do with values beyond a limit: set "
+                "detection_limits to half, limit or missing."
+            )
         raise InputError(
             f"Column {column.name!r} must hold numbers. {advice}",
             (strays(cells) if len(strays(cells)) else cells).astype("str"),

@@ -32,7 +32,10 @@ def holds_dates(column: pd.Series) -> bool:
 
 
 def _days(cell: object, order: str) -> float:
-    """Days since the year 1, or NaN if the cell is no date in this order. A time zone is ignored."""
+    """Days since the year 1, or NaN if the cell is no date in this order.
+
+    A time zone is ignored.
+    """
     if (found := _parts(cell)) is None:
         return np.nan
     first, second, third, hour, minute, seconds, half = found.groups()
@@ -54,7 +57,10 @@ def _days(cell: object, order: str) -> float:
 
 
 def as_days(column: pd.Series, order: str | None) -> pd.Series:
-    """A column of dates as day numbers. Without `order`, its own dates must settle day against month."""
+    """A column of dates as day numbers.
+
+    Without `order`, its own dates must settle day against month.
+    """
     place, cells = pd.factorize(column)
     readings = [
         np.array([_days(cell, each) for cell in cells]) for each in ([order] if order else ORDERS)
@@ -62,8 +68,10 @@ def as_days(column: pd.Series, order: str | None) -> pd.Series:
     possible = [each for each in readings if not np.isnan(each).any()]
     if not possible:
         raise InputError(
-            f"Column {column.name!r} has cells that are not dates{f' in the order {order}' * bool(order)}, or "
-            "it mixes day-first with month-first. A year needs all four digits. 2020-01-31 is always safe.",
+            f"Column {column.name!r} has cells that are not "
+            f"dates{f' in the order {order}' * bool(order)}, or "
+            "it mixes day-first with month-first. A year needs all four "
+            "digits. 2020-01-31 is always safe.",
             cells[np.isnan(min(readings, key=lambda each: np.isnan(each).sum()))],
             "Found",
         )
@@ -97,7 +105,8 @@ def as_years(
     earliest = days[role].groupby(person).transform("min")
     if role == "origin" and (days[role] > earliest).any():
         raise InputError(
-            f"Column {clocks[role].name!r} differs between the rows of one person. Give each one origin."
+            f"Column {clocks[role].name!r} differs between the rows of "
+            "one person. Give each one origin."
         )
     start = "first visit" if role == "time" else repr(clocks[role].name)
     return {

@@ -62,17 +62,17 @@ def read_file(
 def options_used(path: Path) -> set[str]:
     """Which of `encoding`, `sheet` and `catalog` mean anything for this kind of file."""
     suffix = path.suffix.casefold()
-    special = dict.fromkeys(_WORKBOOKS, frozenset({"sheet"})) | {".parquet": frozenset()}
-    return set(
-        special.get(suffix, {"encoding", "catalog"} if suffix == ".sas7bdat" else {"encoding"})
-    )
+    if suffix in _WORKBOOKS:
+        return {"sheet"}
+    return {".parquet": set(), ".sas7bdat": {"encoding", "catalog"}}.get(suffix, {"encoding"})
 
 
 def _require_within(path: Path, size: int, most: int) -> None:
     if size > most:
         limit = f"{most / 1e9:g} GB, unpacked" if most == MOST_BYTES else f"{most:,} cells"
         raise InputError(
-            f"{path.name} is over the limit of {limit}. Save only the columns that the analysis uses."
+            f"{path.name} is over the limit of {limit}. Save only the "
+            "columns that the analysis uses."
         )
 
 

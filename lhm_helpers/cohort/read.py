@@ -125,7 +125,7 @@ def read_cohort(
     roles = {role: rows.heading(name) for role, name in named.items()}
     notes = [note for table in tables for note in table.notes]
 
-    clocks = {
+    clocks: dict[str, pd.Series] = {
         role: rows.cells[roles[role]] for role in ("time", "event_time", "entry") if role in roles
     }
     counted_from = None

@@ -44,7 +44,10 @@ class Table:
 def read_table(
     source: Source, kind: str, wanted: Collection[str], labels: Collection[str], reading: Reading
 ) -> Table:
-    """Read a table. `wanted` helps to find the header and keeps its codes. Those in `labels` stay text."""
+    """Read a table. `wanted` helps to find the header and keeps its codes.
+
+    Those in `labels` stay text.
+    """
     if isinstance(source, pd.DataFrame):
         name = f"the {kind} table"
         named_index = [level for level in source.index.names if level and level not in source]

@@ -30,7 +30,8 @@ def names_of(heading: str, wide: Iterable[str]) -> set[str]:
 
 
 def _waves(headings: Iterable[str], stem: str, source: str) -> dict[int, str]:
-    pattern, found = re.compile(re.escape(columns.plain(stem)) + _NUMBER), {}
+    pattern = re.compile(re.escape(columns.plain(stem)) + _NUMBER)
+    found: dict[int, str] = {}
     for heading in headings:
         if columns.plain(heading) == columns.plain(stem):
             raise InputError(
@@ -39,7 +40,8 @@ def _waves(headings: Iterable[str], stem: str, source: str) -> dict[int, str]:
         if match := pattern.fullmatch(columns.plain(heading)):
             if int(match[1]) in found:
                 raise InputError(
-                    f"{found[int(match[1])]!r} and {heading!r} are both wave {int(match[1])}. Rename one."
+                    f"{found[int(match[1])]!r} and {heading!r} are both wave "
+                    f"{int(match[1])}. Rename one."
                 )
             found[int(match[1])] = heading
     if not found:

@@ -1,10 +1,12 @@
 """The composite model beside one regression for each outcome, in and out of sample."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
+from scipy.special import stdtr
 from scipy.stats import ttest_ind
 from sklearn.model_selection import GroupKFold
 
@@ -40,7 +42,18 @@ def least_squares(problem: Problem, clustered: bool = True) -> pd.DataFrame:
         kept = np.abs(np.diag(np.linalg.qr(design, mode="r"))) > 1e-8
         robust = {"cov_type": "cluster", "cov_kwds": {"groups": problem.sample.person[seen]}}
         fit = sm.OLS(y[seen], design[:, kept]).fit(**(robust if clustered else {}))
-        numbers = {"estimate": fit.params[1:], "se": fit.bse[1:], "p": fit.pvalues[1:]}
+        p = fit.pvalues[1:]
+        if clustered:
+            # A rare level's error rests on the few people who have it, and so do its degrees of
+            # freedom.
+            had = (
+                pd.DataFrame(design[:, kept][:, 1:] != 0)
+                .groupby(problem.sample.person[seen])
+                .any()
+                .sum()
+            )
+            p = 2 * stdtr(np.maximum(had.to_numpy() - 1, 1e-9), -np.abs(fit.tvalues[1:]))
+        numbers = {"estimate": fit.params[1:], "se": fit.bse[1:], "p": p}
         tables.append(pd.DataFrame({"predictor": names[kept[1:]], "outcome": outcome, **numbers}))
     table = pd.concat(tables, ignore_index=True)
     return table.assign(significant=table["p"] < 0.05 / len(table))
@@ -51,11 +64,17 @@ def _held_out(
     item: tuple[int, Settings, int | None],
     rng: np.random.Generator,
 ) -> np.ndarray | str:
-    """One fold's predictions of every outcome, or of one by a model of its own. Or why it failed."""
+    """One fold's predictions of every outcome, or of one by a model of its own.
+
+    Or why it failed.
+    """
     (problem, fold), (number, settings, outcome) = shared, item
     training = fold != number
     if outcome is not None:
-        one = {"y": problem.y[:, [outcome]], "direction": problem.direction[[outcome]]}
+        one: dict[str, Any] = {
+            "y": problem.y[:, [outcome]],
+            "direction": problem.direction[[outcome]],
+        }
         problem = replace(problem, outcomes=(problem.outcomes[outcome],), **one)
         training &= ~np.isnan(problem.y[:, 0])
     fit = fit_rows(problem, settings, np.flatnonzero(training), rng)

@@ -67,18 +67,20 @@ def least_squares_residuals(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def independent(x: np.ndarray, y: np.ndarray, as_published: bool) -> Evidence:
-    """Every value has its own error: of sd 0.908 with no intercept, or else estimated for each outcome."""
+    """Every value has its own error: of sd 0.908 with no intercept, or else estimated for each
+    outcome.
+    """
     seen, count = ~np.isnan(y), y.shape[1]
     variance = np.full(count, PUBLISHED_NOISE**2)
     if not as_published:
         freedom = np.maximum(seen.sum(axis=0) - x.shape[1] - 1, 1)
         variance = (np.nansum(least_squares_residuals(x, y) ** 2, axis=0) + _RIDGE) / freedom
     design = np.column_stack([np.ones(len(x)), x])
-    precision = np.zeros((design.shape[1], count, design.shape[1], count))
+    blocks = np.zeros((design.shape[1], count, design.shape[1], count))
     for k in range(count):
-        precision[:, k, :, k] = design[seen[:, k]].T @ design[seen[:, k]] / variance[k]
+        blocks[:, k, :, k] = design[seen[:, k]].T @ design[seen[:, k]] / variance[k]
     linear = (design.T @ np.nan_to_num(y) / variance).ravel()
-    precision = precision.reshape(len(linear), -1)
+    precision = blocks.reshape(len(linear), -1)
     parts = _without_intercepts(precision, linear, count)
     if as_published:
         parts = [precision[count:, count:], linear[count:], 0 * parts[2], 0 * parts[3]]

@@ -29,7 +29,10 @@ class Settings:
 
 @dataclass(frozen=True)
 class Standard:
-    """Centres and scales. Steps and 0/1 columns keep their scale. An outcome's has its direction."""
+    """Centres and scales.
+
+    Steps and 0/1 columns keep their scale. An outcome's has its direction.
+    """
 
     x_mean: np.ndarray
     x_sd: np.ndarray
@@ -61,7 +64,9 @@ class CompositeFit(SampledFit):
 
     @property
     def filled(self) -> pd.DataFrame:
-        """How many of each predictor's gaps were filled `forward` or `backward`, or stayed `unfilled`."""
+        """How many of each predictor's gaps were filled `forward` or `backward`, or stayed
+        `unfilled`.
+        """
         return self.problem.filled
 
     @property
@@ -101,8 +106,10 @@ class CompositeFit(SampledFit):
 
     def _remarks(self) -> list[str]:
         notes = [
-            "A higher score is worse. A weight is the score's change for one unit of a predictor, or "
-            "from an ordinal's first level to its last. A loading is an outcome's change, in standard "
+            "A higher score is worse. A weight is the score's change "
+            "for one unit of a predictor, or "
+            "from an ordinal's first level to its last. A loading is an "
+            "outcome's change, in standard "
             "deviations, for one unit of the score. Intervals are highest-density."
         ]
         forward, backward = self.filled[["forward", "backward"]].sum()
@@ -208,7 +215,8 @@ def check_settings(problem: Problem, settings: Settings) -> None:
     most = min(len(problem.outcomes), len(problem.predictors.names), 2)
     if settings.rank not in range(1, most + 1):
         raise InputError(
-            f"rank must be 1 or 2, and no more than the outcomes or the predictors, not {settings.rank}."
+            "rank must be 1 or 2, and no more than the outcomes or the "
+            f"predictors, not {settings.rank}."
         )
     if settings.slopes and (settings.as_published or not settings.correlated):
         raise InputError(

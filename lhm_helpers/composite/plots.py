@@ -26,15 +26,18 @@ def plot_intervals(table: pd.DataFrame, axis: Axes, label: str) -> Axes:
 
 
 def plot_matrix(table: pd.DataFrame, axis: Axes) -> Axes:
-    """A square for each `predictor` and `outcome`, larger as it is surer. `significant` ones are outlined."""
+    """A square for each `predictor` and `outcome`, larger as it is surer.
+
+    `significant` ones are outlined.
+    """
     (across, outcomes), (down, predictors) = (
         pd.factorize(table[name]) for name in ("outcome", "predictor")
     )
     sureness = np.abs(table["estimate"] / table["se"]).clip(upper=8)
     outline = np.where(table.get("significant", False), 1.0, 0.0)
     squares = axis.scatter(
-        across, down, 6 + 12 * sureness, table["estimate"], "s", cmap="vlag", norm=CenteredNorm(),
-        edgecolors="black", linewidths=outline,
+        across, down, 6 + 12 * sureness, table["estimate"], marker="s", cmap="vlag",
+        norm=CenteredNorm(), edgecolors="black", linewidths=outline.tolist(),
     )  # fmt: skip
     axis.set_xticks(range(len(outcomes)), outcomes, rotation=45, ha="right", rotation_mode="anchor")
     axis.set_xlim(-0.6, len(outcomes) - 0.4)

@@ -228,6 +228,7 @@ def sample_posterior(
             {"chain": range(len(a)), "draw": range(a.shape[1])},
         )
 
-    idata, diagnostics = sample_whitened(density, len(start), posterior, rng)
+    idata = sample_whitened(density, len(start), posterior, rng)
+    diagnostics = Diagnostics.of(idata)
     idata["posterior"] = idata["posterior"].to_dataset().assign(scores)
     return idata, diagnostics

@@ -77,7 +77,9 @@ def filled(
 
 @dataclass(frozen=True)
 class Predictors:
-    """The columns of the design: those of the terms, and then a step for each ordinal level above the first."""
+    """The columns of the design: those of the terms, and then a step for each ordinal level above
+    the first.
+    """
 
     design: Design
     ordinal: Mapping[str, tuple[str, ...]]

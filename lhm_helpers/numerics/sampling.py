@@ -106,8 +106,9 @@ def sample_whitened(
     posterior: Callable[[np.ndarray], xr.Dataset],
     rng: np.random.Generator,
     depth: int = 8,
-) -> tuple[xr.DataTree, Diagnostics]:
-    """Sample by NUTS a density that is roughly standard normal, with more care if chains fall short.
+) -> xr.DataTree:
+    """Sample by NUTS a density that is roughly standard normal, with more care if chains fall
+    short.
 
     `posterior` turns draws, by chain, into the quantities that are reported and judged.
     """
@@ -140,7 +141,7 @@ def sample_whitened(
         diagnostics = Diagnostics.of(idata)
         if diagnostics.meets() or (diagnostics.r_hat > 1.1 and tune > _TRIES[0][0]):
             break
-    return idata, diagnostics
+    return idata
 
 
 def sample_density(
@@ -151,7 +152,7 @@ def sample_density(
     posterior: Callable[[np.ndarray], xr.Dataset],
     rng: np.random.Generator,
     jobs: int | None,
-) -> tuple[xr.DataTree, Diagnostics]:
+) -> xr.DataTree:
     """Sample a log density whose parameters have standard normal priors.
 
     `density` gives its value and gradient at a point, and `batch` its value at each row. The search
@@ -205,9 +206,8 @@ def sample_density(
         stats = {"accepted": accepted, "diverging": np.zeros_like(accepted)}
         columns = {name: (("chain", "draw"), values) for name, values in stats.items()}
         idata = xr.DataTree.from_dict({"posterior": reported, "sample_stats": xr.Dataset(columns)})
-        diagnostics = Diagnostics.of(idata)
-        if diagnostics.meets():
-            return idata, diagnostics
+        if Diagnostics.of(idata).meets():
+            return idata
         if accepted.mean() < 0.05:
             break
 

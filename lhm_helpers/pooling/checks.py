@@ -85,7 +85,7 @@ def _correlation(x: np.ndarray, y: np.ndarray, fewest: int) -> np.ndarray:
 
 
 def _probabilities(
-    labels: list[tuple[str, ...]], names: list[str], each: list[list[np.ndarray]]
+    labels: list[tuple[str, str, str]], names: list[str], each: list[list[np.ndarray]]
 ) -> pd.DataFrame:
     observed, replicated = np.reshape(each, (len(each), len(labels), 2)).transpose(2, 0, 1)
     p = np.where(np.isnan(observed[0]), np.nan, (replicated >= observed).mean(axis=0))
@@ -100,12 +100,13 @@ def marker_correlations(fit: PooledFit, draws: int = 100) -> pd.DataFrame:
     """
     names, pairs = fit.scaling.markers, list(combinations(range(fit.model.markers), 2))
     earlier = np.flatnonzero(np.diff(fit.sample.person) == 0)
+    every = np.arange(fit.visits)
     before, after = np.append(earlier, earlier + 1), np.append(earlier + 1, earlier)
     each = [
         [
             _correlation(errors[:, first, a], errors[:, second, b], SMALLEST_GROUP)
             for a, b in pairs
-            for first, second in [(slice(None), slice(None)), (before, after)]
+            for first, second in [(every, every), (before, after)]
         ]
         for errors in residuals(fit, draws)
     ]
@@ -160,19 +161,3 @@ def nested_r_hat(
             array_stats.rhat_nested(flat, ids, method="identity", chain_axis=0, draw_axis=1)
         )
     return pd.concat(values).droplevel(1).rename("r_hat")
-
-
-def implied_covariance(fit: PooledFit, age: float, draws: int = 200) -> np.ndarray:
-    """Draws of the markers' covariance at one age, among people of one study with the same covariates.
-
-    Between two markers it is S00 + a (S01 + S10) + a^2 S11, in blocks of Sigma. Within one marker
-    the error's variance is added. It is on the model's scale: logged, but not standardised.
-    """
-    model, sd = fit.model, fit.scaling.sd
-    line = np.kron([1, model.decades(np.array(age))], np.eye(model.markers))
-    window = model.window(np.array(age))
-    standard = [
-        line @ draw["sigma"] @ line.T * model.person_effects + np.diag(draw["sd"][:, window] ** 2)
-        for draw in fit.population_draws(draws)
-    ]
-    return np.array(standard) * np.outer(sd, sd)

@@ -164,7 +164,10 @@ def fit_pooled(
             " ".join(running_away(scaling, draws["shape"]))
             or "Raise most_sweeps, or use fewer breaks."
         )
-        status = f"did not converge in {sweeps:,} sweeps: {diagnostics}, worst in {diagnostics.worst}. {advice}"
+        status = (
+            f"did not converge in {sweeps:,} sweeps: {diagnostics}, worst "
+            f"in {diagnostics.worst}. {advice}"
+        )
     title = f"Pooled model of {', '.join(scaling.markers)}" + " (as published)" * as_published
     fit = PooledFit(title, status, sample, idata, diagnostics, model, scaling, draws, sweeps)
     fit.warn()

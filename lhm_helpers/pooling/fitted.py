@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -28,9 +29,7 @@ def _correlations(covariance: np.ndarray) -> np.ndarray:
 
 
 def _pairs(names: Sequence[str]) -> list[str]:
-    return [
-        f"{names[a]} with {names[b]}" for a, b in zip(*np.triu_indices(len(names), 1), strict=True)
-    ]
+    return [f"{first} with {second}" for first, second in combinations(names, 2)]
 
 
 def reported(model: Model, scaling: Scaling, draws: Draws) -> xr.Dataset:
@@ -83,7 +82,7 @@ def running_away(scaling: Scaling, shape: np.ndarray) -> list[str]:
     """A sentence for each marker whose errors are more skewed than a skew-normal can follow."""
     return [
         f"The errors of {name!r} are as skewed as a skew-normal can be."
-        + " List it under `log`." * (name not in scaling.logged and value > 0)
+        + " List it under `log`." * bool(name not in scaling.logged and value > 0)
         for name, value in zip(scaling.markers, np.median(shape, axis=(0, 1)), strict=True)
         if abs(value) > RUNAWAY
     ]
@@ -91,7 +90,10 @@ def running_away(scaling: Scaling, shape: np.ndarray) -> list[str]:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class PooledFit(SampledFit):
-    """`standard` holds the draws on the sampler's own scale, by chain. `sweeps` is for each chain."""
+    """`standard` holds the draws on the sampler's own scale, by chain.
+
+    `sweeps` is for each chain.
+    """
 
     model: Model
     scaling: Scaling
@@ -101,7 +103,7 @@ class PooledFit(SampledFit):
     def _estimates(self) -> pd.DataFrame:
         posterior, rows = self.idata["posterior"], []
         labels = {
-            "fixed": list(posterior["term"].values),
+            "fixed": list(posterior["term"].to_numpy()),
             "error_sd": [f"error sd, {window}" for window in self.model.window_names],
             "shape": ["error shape"],
             "person_sd": ["person sd, level", "person sd, slope"],
@@ -113,7 +115,7 @@ class PooledFit(SampledFit):
                 if n in posterior
             ]
         if self.model.person_effects:
-            pairs = list(posterior["pair"].values)
+            pairs = list(posterior["pair"].to_numpy())
             rows.append(summary_rows("person correlation", pairs, self.draws("person_correlation")))
         return pd.concat(rows, ignore_index=True).astype(dict.fromkeys(["estimate", "se"], float))
 

@@ -200,7 +200,8 @@ def collapse(
     feature is not before their second are filled.
     """
     edges, age, window, column, local, slot, _, _, _, _, groups, features = data
-    u64 = np.uint64
+    # Unsigned indices spare numba its test for negative ones, which would stop the vectorising.
+    u64: Any = np.uint64
     markers, size, count = u64(slot.shape[1]), len(prior), features.shape[1]
     width = u64(functions) * markers
     precision, linear = np.zeros((count, count, width, width)), np.zeros((count, width))

@@ -62,7 +62,8 @@ def check_units(cohort: Cohort, markers: Sequence[str]) -> None:
                 first, second = sizes.iloc[odd], sizes.iloc[other]
                 raise InputError(
                     f"{name!r} seems to be in other units in {first.name}: a typical value is "
-                    f"{first['size']:.3g} there, and {second['size']:.3g} in {second.name}. Convert "
+                    f"{first['size']:.3g} there, and {second['size']:.3g} "
+                    f"in {second.name}. Convert "
                     "every study to one unit. If they already agree, set check_units to false."
                 )
 

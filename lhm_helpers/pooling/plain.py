@@ -16,7 +16,7 @@ def _inverse_wishart_root(name: str, scale: np.ndarray) -> pt.TensorVariable:
     lower = pt.diag(pt.sqrt(pm.ChiSquared(f"{name}_diagonal", size + 2 - np.arange(size))))
     below = np.tril_indices(size, -1)
     lower = lower[below].set(pm.Normal(f"{name}_below", shape=len(below[0])))
-    return np.sqrt(scale)[:, None] * pt.linalg.solve_triangular(lower, np.eye(size), lower=True).T
+    return np.sqrt(scale)[:, None] * pt.linalg.solve_triangular(lower, pt.eye(size), lower=True).T
 
 
 def plain_model(model: Model, scaling: Scaling, cohort: Cohort) -> pm.Model:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
+from lhm_helpers.calcium.fit import check_support, fit_calcium
 from lhm_helpers.calcium.scans import Covariates, Scans
 from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.design import Terms
@@ -48,8 +49,6 @@ class CalciumStudy(Study):
 
     def fit(self, cohort: Cohort, **changes: Any) -> Any:
         """The study's fit, with these options changed. Its caller must look at its status."""
-        from lhm_helpers.calcium.fit import fit_calcium
-
         names = (
             "covariates",
             "doubling_covariates",
@@ -64,8 +63,6 @@ class CalciumStudy(Study):
             return fit_calcium(cohort, self.score, **options)
 
     def obstacles(self, cohort: Cohort) -> dict[str, str]:
-        from lhm_helpers.calcium.fit import check_support
-
         if self.as_published and self.model not in (None, "linked"):
             raise InputError(
                 "as_published means the linked model. Leave it out, or leave model out."
@@ -93,5 +90,6 @@ class CalciumStudy(Study):
         repeated = (np.bincount(scans.person) > 1).sum()
         return [
             *scans.sample.describe(),
-            f"{scans.positive.mean():.0%} of scans are positive, and {repeated:,} people have more than one scan.",
+            f"{scans.positive.mean():.0%} of scans are positive, and "
+            f"{repeated:,} people have more than one scan.",
         ], []

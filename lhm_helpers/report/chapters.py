@@ -1,6 +1,7 @@
 """A chapter's notebook, cut down by its cell tags to what one run needs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from importlib import import_module
 from importlib.util import find_spec
 
 import jupytext
@@ -8,21 +9,29 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 
 from lhm_helpers.errors import require_choice
-from lhm_helpers.report.calcium_study import CalciumStudy
-from lhm_helpers.report.composite_study import CompositeStudy
-from lhm_helpers.report.joint_study import JointStudy
-from lhm_helpers.report.pooling_study import PoolingStudy
 from lhm_helpers.report.resources import resource
-from lhm_helpers.report.stroke_study import StrokeStudy
 from lhm_helpers.report.study import Study
 
-CHAPTERS: dict[str, type[Study]] = {
-    "joint": JointStudy,
-    "stroke": StrokeStudy,
-    "calcium": CalciumStudy,
-    "composite": CompositeStudy,
-    "pooling": PoolingStudy,
-}
+
+class _Chapters(Mapping[str, type[Study]]):
+    """Each chapter's study class, imported when asked for, so that one loads no other's models."""
+
+    def __init__(self, *names: str) -> None:
+        self.names = names
+
+    def __getitem__(self, name: str) -> type[Study]:
+        if name not in self.names:
+            raise KeyError(name)
+        return getattr(import_module(f"{__package__}.{name}_study"), f"{name.capitalize()}Study")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+CHAPTERS = _Chapters("joint", "stroke", "calcium", "composite", "pooling")
 SIZES = ("quick", "book", "paper")
 REAL_DATA = "real-data"
 

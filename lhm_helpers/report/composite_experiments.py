@@ -17,7 +17,7 @@ VERSIONS = {"Our default": False, "As published": True}
 
 def fit_synthetic(visits: pd.DataFrame, **options: Any) -> CompositeFit:
     """The chapter's model, for any cohort from the simulator."""
-    usual = {"ordinal": ageing.LEVELS, "higher_is_better": ageing.HIGHER_IS_BETTER}
+    usual: dict[str, Any] = {"ordinal": ageing.LEVELS, "higher_is_better": ageing.HIGHER_IS_BETTER}
     cohort = read_cohort(visits, id="id", time="time")
     return fit_composite(cohort, ageing.OUTCOMES, ageing.PREDICTORS, **usual | options)
 

@@ -1,19 +1,17 @@
 """The study file of the composite chapter."""
 
 import warnings
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field
 
 from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.columns import as_labels
 from lhm_helpers.cohort.design import Terms
+from lhm_helpers.composite.fit import CompositeFit, Settings, check_settings, fit_composite
 from lhm_helpers.composite.predictors import Problem
 from lhm_helpers.errors import FitWarning, InputError, require_choice
 from lhm_helpers.report.study import Names, Study
-
-if TYPE_CHECKING:
-    from lhm_helpers.composite.fit import CompositeFit, Settings
 
 
 class CompositeStudy(Study):
@@ -65,23 +63,17 @@ class CompositeStudy(Study):
     def problem(self, cohort: Cohort) -> Problem:
         return Problem.of(cohort, self.outcomes, self.terms, self.ordinal, self.higher_is_better)
 
-    def settings(self, rank: int) -> "Settings":
-        from lhm_helpers.composite.fit import Settings
-
+    def settings(self, rank: int) -> Settings:
         return Settings(rank, slopes=self.slopes, as_published=self.as_published)
 
-    def fit(self, cohort: Cohort, **changes: Any) -> "CompositeFit":
+    def fit(self, cohort: Cohort, **changes: Any) -> CompositeFit:
         """The study's fit, with these options changed. Its caller must look at its status."""
-        from lhm_helpers.composite.fit import fit_composite
-
         names = ("ordinal", "rank", "higher_is_better", "slopes", "as_published", "seed")
         options = {name: getattr(self, name) for name in names} | changes
         with warnings.catch_warnings(action="ignore", category=FitWarning):
             return fit_composite(cohort, self.outcomes, self.terms, **options)
 
     def obstacles(self, cohort: Cohort) -> dict[str, str]:
-        from lhm_helpers.composite.fit import check_settings
-
         for name, freedom in self.spline.items():
             require_choice(
                 "spline", name, [each for each in self.predictors if each not in self.categories]
@@ -107,5 +99,8 @@ class CompositeStudy(Study):
     def support(self, cohort: Cohort) -> tuple[list[str], list[str]]:
         problem = self.problem(cohort)
         forward, backward = problem.filled[["forward", "backward"]].sum()
-        filled = f"Gaps in predictors would be filled forward {forward:,} times, and backward {backward:,} times."
+        filled = (
+            f"Gaps in predictors would be filled forward {forward:,} times, "
+            f"and backward {backward:,} times."
+        )
         return [*problem.sample.describe(), filled], []

@@ -77,7 +77,10 @@ def _ranks(_: None, __: int, rng: np.random.Generator) -> dict[str, int]:
 
 
 def simulation_ranks(cohorts: int, seed: int, store: Store) -> pd.DataFrame:
-    """Simulation-based calibration (Talts et al. 2018). A right sampler's ranks are even on 0 to 39."""
+    """Simulation-based calibration (Talts et al. 2018).
+
+    A right sampler's ranks are even on 0 to 39.
+    """
     return pd.DataFrame(
         map_tasks(_ranks, None, range(cohorts), label="Calibration", seed=seed, store=store)
     )
@@ -93,7 +96,10 @@ def evenness(ranks: pd.DataFrame) -> pd.DataFrame:
 
 
 def against_pymc(as_published: bool, draws: int, seed: int, people: int = 40) -> pd.DataFrame:
-    """With at most this many people in each of two cohorts: each parameter's posterior mean by both samplers, and their gap in Monte Carlo errors."""
+    """Each parameter's posterior mean by both samplers, and their gap in Monte Carlo errors.
+
+    The data is two cohorts, with at most `people` in each.
+    """
     import pymc as pm
 
     from lhm_helpers.pooling.plain import plain_model

@@ -117,7 +117,10 @@ def joint_experiment(
 
 
 def nafld_experiment(people: int, seed: int, store: Store) -> tuple[PooledFit, pd.DataFrame]:
-    """Cut a real cohort in three at random. One part loses its ages under 50, and one those from 60."""
+    """Cut a real cohort in three at random.
+
+    One part loses its ages under 50, and one those from 60.
+    """
     visits, facts = public_data.nafld("hdl", "sbp")
     rng = np.random.default_rng(seed)
     chosen = facts[facts["id"].isin(visits["id"])].sample(people, random_state=rng)

@@ -2,19 +2,20 @@
 
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
+from lhm_helpers.cohort.ages import age_at_visits
 from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.pool import pool_cohorts
 from lhm_helpers.errors import FitWarning, InputError
+from lhm_helpers.pooling import imputation
+from lhm_helpers.pooling.fit import fit_pooled, prepare
+from lhm_helpers.pooling.fitted import PooledFit
 from lhm_helpers.report.study import Names, Study, Times
 from lhm_helpers.tasks import Store
-
-if TYPE_CHECKING:
-    from lhm_helpers.pooling.fitted import PooledFit
 
 _MODEL_KEYS = ("markers", "covariates", "trends", "breaks", "log", "check_units", "as_published")
 
@@ -76,19 +77,13 @@ class PoolingStudy(Study):
             }
         )
 
-    def fit(self, cohort: Cohort, store: Store = None, **changes: Any) -> "PooledFit":
+    def fit(self, cohort: Cohort, store: Store = None, **changes: Any) -> PooledFit:
         """The study's fit, with these options changed. Its caller must look at its status."""
-        from lhm_helpers.pooling.fit import fit_pooled
-
         options = {name: getattr(self, name) for name in (*_MODEL_KEYS, "most_sweeps", "seed")}
         with warnings.catch_warnings(action="ignore", category=FitWarning):
             return fit_pooled(cohort, store=store, **options | changes)
 
     def obstacles(self, cohort: Cohort) -> dict[str, str]:
-        from lhm_helpers.cohort.ages import age_at_visits
-        from lhm_helpers.pooling import imputation
-        from lhm_helpers.pooling.fit import prepare
-
         self.check_factors(cohort, [*self.covariates, *self.trends])
         sample, scaling, _ = prepare(cohort, **{name: getattr(self, name) for name in _MODEL_KEYS})
         ages = age_at_visits(sample.cohort, np.ones(len(sample.person), bool))
@@ -105,10 +100,9 @@ class PoolingStudy(Study):
         return [*self.markers, *self.covariates, *self.trends]
 
     def support(self, cohort: Cohort) -> tuple[list[str], list[str]]:
-        from lhm_helpers.pooling.fit import prepare
-
         sample, _, model = prepare(cohort, **{name: getattr(self, name) for name in _MODEL_KEYS})
         return [
             *sample.describe(),
-            f"There are {model.cohorts} studies, and the age windows are {', '.join(model.window_names)}.",
+            f"There are {model.cohorts} studies, and the age windows are "
+            f"{', '.join(model.window_names)}.",
         ], []

@@ -27,7 +27,9 @@ def _visits(cohort: Cohort) -> pd.DataFrame:
 
 
 def studies(cohort: Cohort, covariates: Sequence[str]) -> pd.DataFrame:
-    """A row for each study: its size, the ages that hold nine tenths of its visits, and its make-up."""
+    """A row for each study: its size, the ages that hold nine tenths of its visits, and its
+    make-up.
+    """
     rows, facts = [], {name: cohort.constant(name) for name in covariates}
     for name, visits in _visits(cohort).groupby("study", sort=False):
         members = visits["person"].unique()

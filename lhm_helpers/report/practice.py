@@ -10,7 +10,10 @@ from lhm_helpers.synthetic.files import MAKERS
 
 
 def write_cohort(chapter: str, out: Path, people: int | None, seed: int | None) -> int:
-    """Write a chapter's data, truth and study file into a folder with nothing in it. Returns the seed."""
+    """Write a chapter's data, truth and study file into a folder with nothing in it.
+
+    Returns the seed.
+    """
     require_choice("The chapter", chapter, MAKERS)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is in use. Choose a new or empty folder.")
@@ -18,7 +21,7 @@ def write_cohort(chapter: str, out: Path, people: int | None, seed: int | None) 
     study = re.sub(
         r"\A#.*",
         f"# A synthetic cohort, from seed {seed}.",
-        synthetic_study(chapter).read_text("utf-8"),
+        synthetic_study(chapter).read_text("utf-8") + f"seed: {seed}\n",
     )
     try:
         out.mkdir(parents=True, exist_ok=True)

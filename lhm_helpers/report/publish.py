@@ -11,10 +11,14 @@ from pathlib import Path
 import nbformat
 from nbformat import NotebookNode
 
+from lhm_helpers.provenance import digest, imported_by, source_files
 from lhm_helpers.report.chapters import CHAPTERS, load_notebook, tags
+from lhm_helpers.report.evidence import evidence_page
 from lhm_helpers.report.page import STYLESHEET
+from lhm_helpers.report.reference import api_page, commands_page
 from lhm_helpers.report.resources import resource
 from lhm_helpers.report.runner import run_chapter
+from lhm_helpers.tasks import write_atomically
 
 CHECKED = "nbval-check-output"
 # The tables that are worth more at the paper's size than the book has time for, and the sections
@@ -58,6 +62,30 @@ def _run(chapter: str, size: str, only: list[str] | None = None) -> tuple[Notebo
     return notebook, out
 
 
+def inputs(chapter: str) -> list[Path]:
+    """Every file that a chapter's results depend on."""
+    notebook = resource("notebooks", f"{chapter}.py")
+    modules = imported_by(notebook) | {CHAPTERS[chapter].__module__, run_chapter.__module__}
+    folders = [
+        ("data_synthetic", chapter),
+        ("notebooks", "paper", chapter),
+        ("notebooks", "reference"),
+    ]
+    data = [path for parts in folders for path in sorted(resource(*parts).glob("*.*"))]
+    return [notebook, *source_files(modules), *data, resource("constraints.txt")]
+
+
+def _for_the_book(chapter: str) -> tuple[NotebookNode, Path]:
+    """A chapter's run at the book's size: the last one, if none of its inputs has changed since."""
+    out = resource("_build", "runs", f"{chapter}-book")
+    kept = out.with_name(f"{out.name}-{digest(inputs(chapter))}.ipynb")
+    if not (kept.exists() and out.exists()):
+        for earlier in out.parent.glob(f"{out.name}-*.ipynb"):
+            earlier.unlink()
+        write_atomically(kept, nbformat.writes(_run(chapter, "book")[0]))
+    return nbformat.read(kept, as_version=4), out
+
+
 def book() -> None:
     """Lay out the prose pages and the executed chapters for Jupyter Book."""
     source = resource("_build", "source")
@@ -67,8 +95,9 @@ def book() -> None:
         shutil.copy(resource(name), source)
     shutil.copy(STYLESHEET, source / "book" / "static")
     (source / "notebooks").mkdir()
+    runs = {}
     for chapter in CHAPTERS:
-        notebook, _ = _run(chapter, "book")
+        notebook, runs[chapter] = _for_the_book(chapter)
         for cell in notebook.cells:
             if "solution" in tags(cell):
                 cell.metadata.tags.append("hide-cell")
@@ -77,6 +106,9 @@ def book() -> None:
             elif "parameters" in tags(cell):
                 cell.metadata.tags.append("remove-cell")
         nbformat.write(notebook, source / "notebooks" / f"{chapter}.ipynb")
+    pages = {"reference": commands_page(), "api": api_page(), "evidence": evidence_page(runs)}
+    for name, text in pages.items():
+        (source / "book" / f"{name}.md").write_text(text, encoding="utf-8")
 
 
 def baseline_source(chapter: str) -> NotebookNode:

@@ -15,7 +15,7 @@ from lhm_helpers.report.chapters import CHAPTERS
 from lhm_helpers.report.study import Columns, Study
 
 
-def _table(headings: list[str], rows: Iterable[Iterable[str]]) -> list[str]:
+def markdown_table(headings: list[str], rows: Iterable[Iterable[str]]) -> list[str]:
     lines = [headings, ["---"] * len(headings), *rows]
     return [
         "| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines
@@ -37,7 +37,7 @@ def _keys(fields: dict[str, FieldInfo]) -> list[str]:
         for key, field in fields.items()
         if key != "folder"
     )
-    return _table(["Key", "Meaning", "Default"], rows)
+    return markdown_table(["Key", "Meaning", "Default"], rows)
 
 
 def commands_page() -> str:
@@ -67,7 +67,7 @@ def commands_page() -> str:
             "",
             inspect.cleandoc(command.help),
             "",
-            *_table(["Option", "Meaning", "Default"], rows),
+            *markdown_table(["Option", "Meaning", "Default"], rows),
         ]
     lines += [
         "## Keys of every study file",
@@ -76,7 +76,7 @@ def commands_page() -> str:
         "The [roles](#roles) under `columns` are:",
         "",
     ]
-    lines += _table(
+    lines += markdown_table(
         ["Role", "Meaning"],
         ([f"`{key}`", field.description or ""] for key, field in Columns.model_fields.items()),
     )
@@ -110,7 +110,7 @@ def _prose(thing: Any) -> list[str]:
     lines = [text, ""]
     for block in listed:
         entries = re.findall(r"^    (\w[\w, ]*): (.*(?:\n {8}.*)*)", block, re.MULTILINE)
-        lines += _table(
+        lines += markdown_table(
             ["Name", "Meaning"],
             ([f"`{name}`", " ".join(meaning.split())] for name, meaning in entries),
         )
@@ -129,7 +129,7 @@ def _members(kind: type) -> list[str]:
             rows.append(
                 [f"`{name if isinstance(member, property) else _call(name, member)}`", first]
             )
-    return _table(["Member", "Meaning"], rows) if rows else []
+    return markdown_table(["Member", "Meaning"], rows) if rows else []
 
 
 def api_page() -> str:

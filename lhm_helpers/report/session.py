@@ -25,7 +25,7 @@ class Run:
 
     def __init__(self, chapter: str, study_file: str | None, size: str, out: str | None) -> None:
         require_choice("size", size, SIZES)
-        self.chapter, self.size, self.own_data = chapter, size, study_file is not None
+        self.chapter, self.size = chapter, size
         self.study = CHAPTERS[chapter].load(study_file or synthetic_study(chapter))
         if out is None:
             out = tempfile.mkdtemp(prefix="lhm-")
@@ -43,8 +43,8 @@ class Run:
         return np.random.default_rng([self.study.seed, zlib.crc32(purpose.encode())])
 
     def synthetic(self, name: str) -> Path:
-        """One of the chapter's synthetic data files."""
-        return resource("data_synthetic", self.chapter, name)
+        """One of the chapter's synthetic data files, which lie beside its study file."""
+        return self.study.folder / name
 
     def paper_table(self, name: str) -> pd.DataFrame:
         """A table kept from a run at the paper's size."""

@@ -120,7 +120,8 @@ class StrokeStudy(Study):
             later = ~at_or_before(end.to_numpy(), landmark)
             events = (struck & later & at_or_before(end.to_numpy(), landmark + plan.horizon)).sum()
             facts.append(
-                f"At landmark {landmark:g}, {later.sum():,} people are event-free, and {events:,} have the event within {plan.horizon:g}."
+                f"At landmark {landmark:g}, {later.sum():,} people are event-free, and "
+                f"{events:,} have the event within {plan.horizon:g}."
             )
         for name in self.markers:
             marker = Marker(cohort.heading(name))

@@ -16,7 +16,10 @@ from lhm_helpers.report.study import Columns, Study
 
 # What each role, and the calcium score, is commonly called. The first that is found is taken.
 _USUAL = {
-    "id": "id patient patient_id pid subject subject_id participant participant_id person person_id seqn",
+    "id": (
+        "id patient patient_id pid subject subject_id participant "
+        "participant_id person person_id seqn"
+    ),
     "time": "time years year visit_time visit_date date",
     "event_time": "event_time follow_up followup futime event_date end_date",
     "event": "event died dead death status",
@@ -135,7 +138,8 @@ def write_template(
     lines += [_comment(f"  {name}: {glance(cells[name])}") for name in cells]
     lines += ["", *entry("data"), _comment(fields["columns"].description or ""), "columns:"]
     for role in (*kind.needs, *kind.uses):
-        line = f"{'#' * (role not in roles and role not in kind.needs)}{role}: {_quoted(roles[role]) if role in roles else ''}"
+        line = f"{role}: {_quoted(roles[role])}" if role in roles else f"{role}:"
+        line = line if role in roles or role in kind.needs else f"#{line}"
         lines.append(f"  {line:<28} {_comment(Columns.model_fields[role].description or '')}")
     own = [key for key in fields if key not in Study.model_fields]
     unwanted = {"folder", "data", "columns"} | (

@@ -96,7 +96,8 @@ def _pooling(seed: int, people: int | None) -> dict[str, str]:
     return _texts({"visits": visits}, seed, asdict(settings) | lifespan.settings())
 
 
-# For each chapter, the text of its files by name, from a seed and a number of people if not the usual.
+# For each chapter, the text of its files by name, from a seed and a number of people if not the
+# usual.
 MAKERS = {
     "joint": _joint,
     "stroke": _stroke,
