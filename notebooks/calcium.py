@@ -250,7 +250,7 @@ run.table("checks", features, "Predictive checks.", shown.assign(p=features["p"]
 strained = features[features["advice"] != ""]
 run.say(
     f"The model misses {len(strained)} of these {len(features)} features (p under 0.01).",
-    *strained["advice"].str.replace("`", ""),
+    *strained["advice"],
 )
 
 # %% [markdown] tags=["section:model"]
@@ -283,7 +283,9 @@ groups.columns = ["Positive scans", "People", "Median width (years)"]
 run.table(
     "precision", groups, "How closely a person's onset is known: the width of its 95% interval."
 )
-if study.chosen == "censored":
+if fit.excess_zeros:
+    run.say("The chance that a zero turns positive is left out.", fit.excess_zeros)
+elif study.chosen == "censored":
     risks = fit.predict_conversion(horizon=study.horizon)
     run.individual("conversion", risks)
     bands = risks.groupby(risks["age"] // 10 * 10)["risk"].agg(people="size", risk="mean")
@@ -599,18 +601,15 @@ run.say(
 
 # %% tags=["solution", "section:exercises"]
 spared = simulated(Growth(800, population=(0, -0.7, 0.5), sex_sd=(0, 0), never=0.15), "3")
-fits = {
-    label: lhm.fit_calcium(spared, "cac", never=never)
-    for label, never in [("Default", False), ("never=True", True)]
-}
+fits = {"Default": study.fit(spared, covariates=[])}
+fits["never=True"] = study.fit(spared, covariates=[], never=True)
 run.show(tables.two_means(tables.side_by_side(fits), "Fit"), "The truth is 50 and 5.0.")
-default = fits["Default"]
-oldest = predictive_checks(default).iloc[1]
+oldest = predictive_checks(fits["Default"]).iloc[1]
 run.say(
     f"In the oldest fifth, {oldest['observed']:.0%} of scans are zero, and the default fit expects",
-    f"{oldest['expected']:.0%}. It has put the share of false zeros at {default.row('scan', 'false zero')['estimate']:.1%}.",
-    "With one scan each, a false zero and a person who never calcifies look alike, so a high rate of",
-    "false zeros is itself the warning. Only repeat scans tell them apart.",
+    f"{oldest['expected']:.0%}. With one scan each, a false zero and a person who never calcifies look",
+    "alike, so the fit can explain those zeros away. That is why it watches its own rate of them.",
+    fits["Default"].excess_zeros,
 )
 
 # %% [markdown] tags=["book-only", "section:exercises"]

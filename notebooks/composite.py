@@ -349,7 +349,8 @@ checks.covers("Our default's weights", covered["Our default"])
 # | Comparing R² | A t-test over five folds | Also an interval, from resampling people | The folds share their training data |
 #
 # The two covariance matrices are estimated first and then held fixed, with a correction for having
-# estimated them. That is an approximation, which the coverage above puts to the test.
+# estimated them. That is an approximation, which the coverage above puts to the test. And where one
+# score clearly cannot carry all that the predictors do, as here, we count the remainder as extra error.
 
 # %% tags=["book-only", "section:published", "hide-input"]
 fits = {

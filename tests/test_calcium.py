@@ -160,8 +160,11 @@ def test_percentiles_match_a_large_cohort_from_the_simulator(fit):
 def test_checks_pass_on_a_right_model_and_fire_on_a_wrong_one(fit):
     assert (predictive_checks(fit)["advice"] == "").all()
     assert set(checks_by_age(fit, 50)["feature"]) == {"zero", "median"}
-    wrong = lhm.fit_calcium(read(Growth(400, onset_score=30).simulate(6)[0]), "cac")
-    assert "Check `onset_score`." in predictive_checks(wrong)["advice"].tolist()
+    wrong = lhm.fit_calcium(read(Growth(300, onset_score=10).simulate(6)[0]), "cac")
+    assert (
+        "The smallest scores do not suit `onset_score`."
+        in predictive_checks(wrong)["advice"].tolist()
+    )
 
 
 def test_false_zeros_and_people_who_never_calcify_are_told_apart_by_repeat_scans():
@@ -171,6 +174,10 @@ def test_false_zeros_and_people_who_never_calcify_are_told_apart_by_repeat_scans
     fit = lhm.fit_calcium(read(scans), "cac", never=True)
     for row, real in [(fit.row("onset", "never"), 0.2), (fit.row("scan", "false zero"), 0.05)]:
         assert abs(row["estimate"] - real) < 3.3 * row["se"]
+    with pytest.warns(lhm.FitWarning, match="may never calcify"):
+        default = lhm.fit_calcium(read(scans), "cac")
+    with pytest.raises(lhm.InputError, match="far too high"):
+        default.predict_conversion()
     people = fit.predict_people(draws=200)
     assert people["never"].groupby(np.isinf(truth["true_onset"])).mean().diff().iloc[-1] > 0.4
 

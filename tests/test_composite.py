@@ -123,6 +123,25 @@ def test_two_scores_are_identified_even_when_the_second_is_noise(tests):
     assert {"score", "score_2", "lower_2"} <= set(fit.score(read(tests)))
 
 
+def test_one_well_predicted_outcome_does_not_take_the_score_from_the_many():
+    rng = np.random.default_rng(0)
+    age, male, ability = rng.normal(size=(3, 2000))
+    memory = {
+        f"test_{k}": 0.6 * age + 0.8 * ability + 0.5 * rng.normal(size=2000) for k in range(5)
+    }
+    frame = pd.DataFrame(memory).assign(grip=male + 0.7 * rng.normal(size=2000), age=age, male=male)
+    frame[["a", "b", "c"]] = rng.normal(size=(2000, 3))
+    fits = [
+        lhm.fit_composite(
+            lhm.read_cohort(frame), [*memory, "grip"], "age + male + a + b + c", rank=r
+        )
+        for r in (1, 2)
+    ]
+    assert fits[0].row("loading", "test_0")["estimate"] > 0.9
+    assert fits[0].row("weight", "age")["lower"] > 0
+    assert ["lack of fit" in fit.notes[-1] for fit in fits] == [True, False]
+
+
 def test_weights_and_predictions_are_in_the_users_units(tests, fit):
     other = tests.assign(age=tests["age"] * 12, trails_sum=-tests["trails_sum"] / 60)
     refit = fit_to(other, higher_is_better=True)

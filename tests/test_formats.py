@@ -1,4 +1,4 @@
-"""Each way of shipping a cohort gives the clean file's result, or a message that names the cause."""
+"""Each way of shipping a cohort gives the clean file's result, or a message with the cause."""
 
 import zipfile
 from datetime import date, timedelta

@@ -1,4 +1,4 @@
-"""Every chapter from an installed wheel, on data with other names, other units and no sex column."""
+"""Every chapter from a wheel, on data with other names, other units and no sex column."""
 
 import json
 import os

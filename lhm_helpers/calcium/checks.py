@@ -42,11 +42,15 @@ def predictive_checks(fit: CalciumFit, draws: int = 400) -> pd.DataFrame:
         np.flatnonzero(np.diff(scans.person) == 0),
     )
     features: list[tuple[str, Callable[[np.ndarray], float], str]] = [
-        ("Share of scans that are zero", lambda y: _share(y == 0), "Onset may have another shape."),
+        (
+            "Share of scans that are zero",
+            lambda y: _share(y == 0),
+            "The ages at onset may not be logistic.",
+        ),
         (
             "Share that are zero in the oldest fifth",
             lambda y: _share(y[oldest] == 0),
-            "If there are too many, some people may never calcify: see `never`.",
+            "The zeros fall with age in another way: too many in the old suggest `never`.",
         ),
     ]
     if scans.positive.sum() >= 10 * SMALLEST_GROUP:
@@ -54,7 +58,7 @@ def predictive_checks(fit: CalciumFit, draws: int = 400) -> pd.DataFrame:
             (
                 "Positive scores: 10th percentile",
                 lambda y: _log_quantile(y, 0.1),
-                "Check `onset_score`.",
+                "The smallest scores do not suit `onset_score`.",
             ),
             (
                 "Positive scores: median",

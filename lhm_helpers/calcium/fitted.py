@@ -31,7 +31,7 @@ _ROWS = {
     "noise": ("scan", "noise"),
     "false_zero": ("scan", "false zero"),
 }
-_MOST_CELLS = 20_000_000
+_MOST_CELLS, _MOST_FALSE_ZEROS = 20_000_000, 0.05
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -66,7 +66,21 @@ class CalciumFit(SampledFit):
                 )
         if self.parts[0].never:
             notes.append("Onset's mean, sd and effects are among those who ever calcify.")
-        return notes
+        return notes + [self.excess_zeros] * bool(self.excess_zeros)
+
+    @property
+    def excess_zeros(self) -> str:
+        """A warning, if false zeros may be standing in for people who never calcify. Else empty."""
+        if self.model != "censored" or self.parts[0].never:
+            return ""
+        share = self.draws("false_zero").mean()
+        return bool(share > _MOST_FALSE_ZEROS) * (
+            f"The fit needs {share:.0%} of scans after onset to be false zeros. Some people may "
+            "never calcify: set `never` to true, to allow for both."
+        )
+
+    def _doubtful(self) -> bool:
+        return not self.converged or bool(self.excess_zeros)
 
     @property
     def onset_score(self) -> float:
@@ -122,6 +136,11 @@ class CalciumFit(SampledFit):
         It runs from `age`, that of their last scan, and includes an onset that a false zero hid.
         """
         self._require("chance that a zero turns positive", "censored")
+        self.require_converged()
+        if self.excess_zeros:
+            raise InputError(
+                f"The chance that a zero turns positive would be far too high. {self.excess_zeros}"
+            )
         if not 0 < horizon < np.inf:
             raise InputError(f"horizon must be a positive number of years, not {horizon}.")
         scans, part = self._scans(cohort), self.parts[0]

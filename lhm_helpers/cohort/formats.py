@@ -85,7 +85,7 @@ def _damaged(path: Path, error: Exception) -> InputError:
 def _best_header(
     rows: Iterable[Sequence[str]], wanted: Collection[str]
 ) -> tuple[tuple[int, int], int]:
-    """The score and place of the row that shows the most wanted names, and then the most headings."""
+    """The score and place of the row that shows the most wanted names, then the most words."""
     names, best = {columns.plain(name) for name in wanted}, ((0, 0), 0)
     for above, row in enumerate(islice(rows, _HEADER_WITHIN)):
         words = [columns.plain(cell) for cell in row if any(map(str.isalpha, cell))]
@@ -187,7 +187,7 @@ def _parquet(path: Path) -> Cells:
 
 
 def _statistical(path: Path, reader: str, encoding: str | None, catalog: Path | None) -> Cells:
-    """The library empties the codes that the file itself declares missing, and converts its dates."""
+    """The library empties the codes that the file declares missing, and converts its dates."""
     import pyreadstat
 
     read = getattr(pyreadstat, reader)

@@ -26,6 +26,7 @@ class Evidence:
         within: The covariance of one visit's errors.
         between: The covariance of a person's levels, and then of their slopes if they have any.
         settled: Whether the search for those two converged.
+        misfit: The share of an outcome's variance that is added to the error for lack of fit.
     """
 
     precision: np.ndarray
@@ -35,6 +36,7 @@ class Evidence:
     within: np.ndarray
     between: np.ndarray
     settled: bool = True
+    misfit: float = 0.0
 
     def least_squares(self) -> np.ndarray:
         """The likeliest C of full rank. A slight ridge settles any step that nobody takes."""
@@ -115,7 +117,7 @@ class _Visits:
         return self.total @ (self.z[:, :, None] * values[:, None]).reshape(len(values), -1)
 
     def split(self, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each person's expected u, and the residuals times the inverse of the data's covariance."""
+        """Each person's expected u, and the residuals times the data's inverse covariance."""
         effects = np.empty((self.people, 0))
         if self.size:
             effects = np.matvec(self.unsure, self._by_person(np.matvec(self.weights, residuals)))

@@ -10,6 +10,7 @@ from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.design import Covariates
 from lhm_helpers.cohort.usable import refuse_clusters
 from lhm_helpers.composite import evidence
+from lhm_helpers.composite.misfit import allow_for_misfit
 from lhm_helpers.composite.posterior import sample_posterior, sharing
 from lhm_helpers.composite.predictors import Problem, clock
 from lhm_helpers.errors import InputError, listing
@@ -117,6 +118,12 @@ class CompositeFit(SampledFit):
             notes.append(
                 f"Gaps in predictors were filled from an earlier visit {forward:,} times, and from "
                 f"a later one {backward:,} times."
+            )
+        if self.evidence.misfit:
+            notes.append(
+                "The predictors do more than "
+                f"{['one score', 'two scores'][self.settings.rank - 1]} "
+                "can carry. That lack of fit counts as extra error, which widens the intervals."
             )
         if against := self.against:
             notes.append(
@@ -246,6 +253,7 @@ def fit_rows(
     else:
         person = np.unique(problem.sample.person[rows], return_inverse=True)[1]
         found = evidence.correlated(x, y, person, person_design(problem, settings)[rows], rank)
+        found = allow_for_misfit(found, x, rank)
     layout = problem.predictors
     idata, diagnostics = sample_posterior(
         found, x, layout.steps, rank, published, settings.weight_scale, rng

@@ -42,7 +42,7 @@ def plot_matrix(table: pd.DataFrame, axis: Axes) -> Axes:
     axis.set_xticks(range(len(outcomes)), outcomes, rotation=45, ha="right", rotation_mode="anchor")
     axis.set_xlim(-0.6, len(outcomes) - 0.4)
     _down(axis, list(predictors))
-    axis.figure.colorbar(squares, label="Effect (SDs of the outcome; higher is worse)", shrink=0.8)
+    axis.figure.colorbar(squares, label="SDs worse", shrink=0.8)
     return axis
 
 

@@ -19,6 +19,7 @@ from pytensor.graph import graph_replace
 from scipy.linalg import block_diag
 
 from lhm_helpers.composite.evidence import Evidence
+from lhm_helpers.composite.misfit import alternate
 from lhm_helpers.numerics.sampling import Diagnostics, sample_whitened
 from lhm_helpers.numerics.uncertainty import jacobian
 
@@ -114,18 +115,7 @@ def _first_guess(
     whole = np.linalg.solve(precision, linear).reshape(-1, count)
     b = np.linalg.svd(x @ even @ whole, full_matrices=False)[2][:rank].T
     b = np.pad(b, [(0, 0), (0, rank - b.shape[1])])
-    four = precision.reshape(len(whole), count, len(whole), count)
-    for _ in range(30):
-        b = np.linalg.qr(b)[0]
-        a = np.linalg.solve(
-            np.einsum("piqj,ir,js->prqs", four, b, b, optimize=True).reshape(len(whole) * rank, -1),
-            (linear.reshape(whole.shape) @ b).ravel(),
-        ).reshape(-1, rank)
-        own = np.einsum("piqj,pr,qs->irjs", four, a, a, optimize=True).reshape(count * rank, -1)
-        b = np.linalg.solve(
-            own + 1e-9 * np.eye(len(own)), (linear.reshape(whole.shape).T @ a).ravel()
-        )
-        b = b.reshape(-1, rank)
+    a, b = alternate(precision, linear, b)
     axes = np.linalg.svd(x @ even @ a @ b.T, full_matrices=len(x) < count)[2].T
     axes *= np.where(axes.sum(axis=0) < 0, -1, 1)
     return a @ b.T @ axes[:, :rank] / np.sqrt(count), axes * np.sqrt(count)

@@ -96,7 +96,7 @@ def superchains(
     jobs: int | None,
     store: Store,
 ) -> Draws:
-    """Many short chains, of which each group shares a start that is `lead` sweeps from a cold one."""
+    """Many short chains. Each group shares a start that is `lead` sweeps from a cold one."""
     legs = [Leg(None, lead, lead, (seed, group)) for group in range(groups)]
     starts, _ = _run(model, data, legs, "Starts of superchains", jobs, store)
     legs = [Leg(starts[k // each], warm_up + kept, 0, (seed, k, 1)) for k in range(groups * each)]

@@ -331,7 +331,7 @@ def draw_people(sums: np.ndarray, prior: np.ndarray, rng: np.random.Generator) -
 
 @_compiled
 def root_regression(sums: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """For each of the first three sums and each marker, its total times the scores' outer product."""
+    """For the first three sums of each marker, totals with the scores' outer product."""
     people, size = scores.shape
     flat, outer = sums.reshape(people, -1), np.empty((256, size * size))
     result = np.zeros((3 * sums.shape[2], size * size))

@@ -41,7 +41,7 @@ def study_labels(cohort: Cohort) -> pd.Series:
 
 
 def check_units(cohort: Cohort, markers: Sequence[str]) -> None:
-    """Refuse a marker whose size and spread in one study are both a multiple of those in another."""
+    """Refuse a marker whose size and spread in one study are a multiple of those in another."""
     study = study_labels(cohort).to_numpy()[cohort.person]
     for name in markers:
         by_study = pd.Series(columns.numbers(cohort.column(name))).groupby(study)

@@ -186,6 +186,6 @@ class Model:
         )
 
     def curves(self, coefficients: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """For each row of features, the local coefficients of its curves, by function and marker."""
+        """For each row of features, its curves' local coefficients, by function and marker."""
         by_feature = (self.local_expansion @ coefficients.T).reshape(len(self.blocks), -1)
         return (features @ by_feature).reshape(len(features), -1, self.markers)

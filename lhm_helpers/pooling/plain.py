@@ -11,7 +11,7 @@ from lhm_helpers.pooling.model import Model
 
 
 def _inverse_wishart_root(name: str, scale: np.ndarray) -> pt.TensorVariable:
-    """R, such that R R' is inverse-Wishart with this diagonal scale, by Bartlett's decomposition."""
+    """R, such that R R' is inverse-Wishart with this diagonal scale, by Bartlett's method."""
     size = len(scale)
     lower = pt.diag(pt.sqrt(pm.ChiSquared(f"{name}_diagonal", size + 2 - np.arange(size))))
     below = np.tril_indices(size, -1)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 
 def plot_ages(table: pd.DataFrame, axis: Axes) -> Axes:
-    """A bar over each five years of `age` in which a `study` has visits, darker as they are more."""
+    """A bar over each five years of `age` in which a `study` has visits, darker for more."""
     place, studies = pd.factorize(table["study"])
     shade = 0.25 + 0.75 * table["visits"] / table.groupby("study")["visits"].transform("max")
     colours = np.column_stack([np.tile([0.0, 0.3, 0.55], (len(table), 1)), shade])

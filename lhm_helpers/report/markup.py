@@ -1,6 +1,7 @@
 """Text, tables and figures as HTML, in which a user's words stay words."""
 
 import base64
+import re
 from html import escape
 from math import floor, isfinite, log10
 
@@ -47,7 +48,9 @@ def p_value(p: float) -> str:
 
 
 def paragraph(text: str) -> str:
-    return f'<p class="{_CLASSES}">{escape(text)}</p>'
+    """Plain text, in which an option's name in backticks is set as code."""
+    marked = re.sub(r"`([a-z_]+)`", r"<code>\1</code>", escape(text))
+    return f'<p class="{_CLASSES}">{marked}</p>'
 
 
 def notice(text: str) -> str:

@@ -39,7 +39,7 @@ def _watched(values: dict[str, np.ndarray]) -> dict[str, float]:
 
 
 def _ranks(_: None, __: int, rng: np.random.Generator) -> dict[str, int]:
-    """Draw parameters from the prior and data from them, with SciPy, and rank them among the draws."""
+    """Draw parameters from the prior and data from them, with SciPy, and find their ranks."""
     model, priors, people = _SMALL, _SMALL.priors, 45
     true = {
         "sigma": stats.invwishart.rvs(6, np.diag(np.repeat(priors.person, 2)), random_state=rng),
@@ -87,7 +87,7 @@ def simulation_ranks(cohorts: int, seed: int, store: Store) -> pd.DataFrame:
 
 
 def evenness(ranks: pd.DataFrame) -> pd.DataFrame:
-    """For each parameter, the ranks in each fifth, and a chi-squared test with Holm's adjustment."""
+    """For each parameter, the ranks in each fifth, and a Holm-adjusted chi-squared test."""
     counts = np.array([np.bincount(ranks[name] * 5 // (_KEPT + 1), minlength=5) for name in ranks])
     p = multipletests(stats.chisquare(counts, axis=1).pvalue, method="holm")[1]
     return pd.DataFrame(

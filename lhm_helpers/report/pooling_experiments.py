@@ -89,7 +89,7 @@ def _association(_: None, visits: pd.DataFrame, __: np.random.Generator) -> dict
 def joint_experiment(
     study: str, fraction: float, draws: int, seed: int, store: Store
 ) -> pd.DataFrame:
-    """Section 5.4: mean cholesterol and death, with one study's ages under 40 deleted and imputed."""
+    """Section 5.4: mean cholesterol and death, with one study's ages under 40 imputed."""
     visits = Lifespan(fraction=fraction, association=ASSOCIATION).simulate(seed)
     cohort = hide(visits, ["cholesterol"], (visits["cohort"] == study) & (visits["age"] < 40))
     fit = fit_pooled(

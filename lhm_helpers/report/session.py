@@ -51,7 +51,7 @@ class Run:
         return pd.read_csv(resource("notebooks", "paper", self.chapter, f"{name}.csv"))
 
     def full_size(self, name: str, live: pd.DataFrame) -> pd.DataFrame:
-        """Save a table that this run made, and return the one that a run at the paper's size makes."""
+        """Save a table that this run made, and return the one from a run at the paper's size."""
         self.save(name, live)
         return live if self.size == "paper" else self.paper_table(name)
 

@@ -18,13 +18,11 @@ def use_style() -> None:
     sns.set_theme("paper", "ticks", "colorblind", font="DejaVu Sans", font_scale=1.05, rc=settings)
 
 
-def panels(count: int, label: str = "", across: int = 3) -> list[Axes]:
+def panels(count: int, label: str = "") -> list[Axes]:
     """A figure with this many small axes, in rows. `label` goes beside the first of each row."""
-    columns = min(count, across + (count > 2 * across))
+    columns = 2 if count <= 2 else 3 if count in (3, 5, 6, 9) else 4
     rows = -(-count // columns)
-    _, grid = plt.subplots(
-        rows, columns, figsize=(min(3.6 * columns, 7.4), 0.5 + 2.2 * rows), squeeze=False
-    )
+    _, grid = plt.subplots(rows, columns, figsize=(7.4, 0.5 + 2.2 * rows), squeeze=False)
     for axis in grid[:, 0]:
         axis.set_ylabel(label)
     for axis in grid.ravel()[count:]:
