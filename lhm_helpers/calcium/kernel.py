@@ -39,6 +39,10 @@ _compiled = njit(cache=True, nogil=True, **_OPTIONS)
 _inlined = njit(forceinline=True, **_OPTIONS)
 
 
+# A person's first row, the row and time of their first positive scan, and their `moments`.
+type _Person = tuple[int, int, float, float, float, float, float, float, float]
+
+
 class Arrays(NamedTuple):
     """Scans in order of person and time, with the people's designs.
 
@@ -204,11 +208,11 @@ def _midpoints(
 
 @_inlined
 def _peak_pace(
-    moments: np.ndarray, i: int, onset: float, variance: float, mean: float, sd: float, noise: float
+    person: _Person, onset: float, variance: float, mean: float, sd: float, error: float
 ) -> tuple[float, float]:
     """The likeliest ln k and the curvature there, by Gauss-Newton, if onset were normal."""
-    n, t, y, tt, ty = moments[i, 0], moments[i, 1], moments[i, 2], moments[i, 3], moments[i, 4]
-    peak, bend, error = mean, 0.0, noise * noise
+    _, _, _, n, t, y, tt, ty, _ = person
+    peak, bend = mean, 0.0
     for _ in range(40):
         k = _exp(peak)
         spread = error / n + k * k * variance
@@ -223,6 +227,185 @@ def _peak_pace(
     return peak, bend
 
 
+class _Work(NamedTuple):
+    """What the integrals of one call share, and their scratch space.
+
+    Onset is a mixture of normals with these `shares` and `sds`, around each of the midpoints in
+    `nodes`. `sums` gathers the integrand times each score, and `shown` the integrand by midpoint.
+    `drawn` holds a uniform, and then the normal for onset and the ln k that it has picked so far.
+    """
+
+    model: int
+    scores: bool
+    drawing: bool
+    time: np.ndarray
+    shares: np.ndarray
+    sds: np.ndarray
+    miss: float
+    error: float
+    nodes: np.ndarray
+    shown: np.ndarray
+    sums: np.ndarray
+    drawn: np.ndarray
+
+
+# The places in `sums`: 1, the scores of onset's mean, of its midpoint's spread and of its scatter,
+# those of ln k's mean and spread and of the noise, and the number of false zeros.
+_TOTAL, _ONSET, _MIDPOINT, _SCATTER, _PACE, _PACE_SD, _NOISE, _MISSED = range(8)
+
+
+@_inlined
+def _pick(drawn: np.ndarray, mass: float, total: float, mean: float, sd: float, u: float) -> None:
+    take, drawn[0] = _chosen(drawn[0], mass, total)
+    if take:
+        drawn[1], drawn[2], drawn[3] = mean, sd, u
+
+
+@_inlined
+def _without_growth(work: _Work, count: int, begin: int, end: int) -> None:
+    """The sums for a person whose scores do not count, or are all zero."""
+    model, _, drawing, time, shares, sds, miss, _, nodes, shown, sums, drawn = work
+    for node in range(count):
+        for c in range(len(sds)):
+            mass, mean = nodes[1, node] * shares[c], nodes[0, node]
+            if model == CENSORED:
+                chance, once, twice, false = _windows(time, begin, end, np.inf, mean, sds[c], miss)
+                sums[_ONSET] += mass * once / sds[c]
+                sums[_SCATTER] += mass * (twice - chance)
+                sums[_MISSED] += mass * false
+                mass *= chance
+            sums[_TOTAL] += mass
+            shown[node] += mass
+            if drawing:
+                _pick(drawn, mass, sums[_TOTAL], mean, 0.0 if model == LOGIT else sds[c], 0.0)
+
+
+@_inlined
+def _least_exponent(work: _Work, count: int, person: _Person, k: float) -> float:
+    """About how far below 1 the integrand over onset lies, in logs. The widest normal decides."""
+    _, _, top, n, t, y, _, _, _ = person
+    nodes, widest = work.nodes, work.sds[-1]
+    spread, nearest = work.error / n + (k * widest) ** 2, np.inf
+    for node in range(count):
+        nearest = min(nearest, (y - k * (t - nodes[0, node])) ** 2)
+    # Below the score at onset, the chance of an onset by `top` can underflow too.
+    if work.model == CENSORED and y - k * (t - top) < 0:
+        mean = nodes[0, 0] - k * widest**2 * (y - k * (t - nodes[0, 0])) / spread
+        x = (top - mean) / (widest * math.sqrt(work.error / n / spread))
+        return nearest / (2 * spread) + (0.5 * x * x if x < -12 else 0.0)
+    return nearest / (2 * spread)
+
+
+@_inlined
+def _at_pace(
+    work: _Work, count: int, person: _Person, onset: float, u: float, k: float, log: float
+) -> tuple[float, float]:
+    """Add the integral over onset at ln k = u, times exp(log), to the sums.
+
+    Returns a bound on that integral which ignores the zeros, and the integral times ln k's score.
+    """
+    model, scores, drawing, time, shares, sds, miss, error, nodes, shown, sums, drawn = work
+    begin, first, top, n, t, y, tt, ty, yy = person
+    bound = rise = 0.0
+    for c in range(len(sds)):
+        prior = sds[c] * sds[c]
+        inverse = 1 / (error / n + k * k * prior)
+        sd = sds[c] * math.sqrt(error / n * inverse)
+        factor, pull = shares[c] * sd / sds[c], k * prior * inverse
+        if model == LINKED and not (scores or drawing):
+            mass = 0.0
+            for node in range((count + 3) // 4 * 4):
+                gap = y - k * (t - nodes[0, node])
+                mass += nodes[1, node] * _exp(log - 0.5 * gap * gap * inverse)
+            sums[_TOTAL], bound = sums[_TOTAL] + factor * mass, bound + factor * mass
+            continue
+        for node in range(count):
+            gap = y - k * (t - nodes[0, node])
+            term, mean = log - 0.5 * gap * gap * inverse, nodes[0, node] - pull * gap
+            x, once, twice, false = (top - mean) / sd, 0.0, 1.0, 0.0
+            if model == CENSORED and x < -12:
+                tail = (1 - 1 / (x * x) + 3 / x**4) / -x
+                mass = factor * tail * _exp(term - 0.5 * x * x - _LOG_ROOT_2PI)
+                once, twice, bound = -1 / tail, 1 - x / tail, bound + mass
+            elif model == CENSORED and (first > begin or x < 5):
+                mass = factor * _exp(term)
+                bound += mass * (1.0 if x > 0 else 2 * _pdf(x))
+                chance, once, twice, false = _windows(time, begin, first, top, mean, sd, miss)
+                chance += 1e-300
+                mass, once, twice, false = (
+                    mass * chance,
+                    once / chance,
+                    twice / chance,
+                    false / chance,
+                )
+            else:
+                mass = factor * nodes[1, node] * _exp(term)
+                bound += mass
+            sums[_TOTAL] += mass
+            if drawing:
+                _pick(drawn, mass, sums[_TOTAL], mean, sd, u)
+            if scores:
+                # The moments of t0 about its prior mean, and of the mean residual.
+                moved, unsure = sd * once - pull * gap, sd * sd * (twice - once * once)
+                residual, since = gap + k * moved, t - nodes[0, node] - moved
+                squares = yy - 2 * k * ty + k * k * tt + n * (residual * residual + k * k * unsure)
+                shown[node] += mass
+                sums[_MISSED] += mass * false
+                sums[_ONSET] += mass * moved / prior
+                sums[_MIDPOINT] += mass * moved / prior * (nodes[0, node] - onset)
+                sums[_SCATTER] += mass * ((moved * moved + unsure) / prior - 1)
+                sums[_NOISE] += mass * (squares / error - n)
+                rise += mass * (ty - k * tt + n * (residual * since - k * unsure)) * k / error
+    return bound, rise
+
+
+@_inlined
+def _with_growth(
+    work: _Work,
+    count: int,
+    person: _Person,
+    onset: float,
+    pace: float,
+    pace_sd: float,
+    shift: float,
+) -> float:
+    """The sums for a person with positive scores.
+
+    Returns the log of the factor left out of them.
+    """
+    begin, first, _, n, _, y, tt, ty, yy = person
+    nodes, shown, sums, error = work.nodes, work.shown, work.sums, work.error
+    variance = ((nodes[0, 1] - nodes[0, 0]) / _STEP) ** 2 if count > 1 else 0.0
+    for c in range(len(work.sds)):
+        variance += work.shares[c] * work.sds[c] ** 2
+    peak, bend = _peak_pace(person, nodes[0, 0], variance, pace, pace_sd, error)
+    if work.model == CENSORED and (first > begin or n > 1):
+        # A scan that bounds the onset cuts the integrand off within noise / y of some k.
+        bend += min(n * y * y / error, 400 * bend)
+    step, scale = _STEP / math.sqrt(bend), -np.inf
+    for side in (1, -1):
+        for place in range(0 if side == 1 else 1, _MOST_NODES):
+            u = peak + step * (side * place + shift)
+            k = _exp(u)
+            log = (
+                -0.5 * ((u - pace) / pace_sd) ** 2
+                - 0.5 * max(yy - 2 * k * ty + k * k * tt, 0.0) / error
+            )
+            level = log - _least_exponent(work, count, person, k)
+            if level > scale + 30:
+                shrink, scale = _exp(scale - level), level
+                for j in range(len(sums)):
+                    sums[j] *= shrink
+                for node in range(count):
+                    shown[node] *= shrink
+            bound, rise = _at_pace(work, count, person, onset, u, k, log - scale)
+            sums[_PACE] += rise
+            sums[_PACE_SD] += rise * (u - pace)
+            if bound < sums[_TOTAL] * _NEGLIGIBLE:
+                break
+    return scale + math.log(step / pace_sd) - (n + 1) * _LOG_ROOT_2PI
+
+
 @_compiled
 def people_terms(
     model: int, theta: np.ndarray, data: Arrays, scores: bool, luck: np.ndarray, out: np.ndarray
@@ -234,201 +417,85 @@ def people_terms(
     the ages that it lies between, ln k, and their log-likelihood.
     """
     edges, time, positive, firsts, moments, weights, onset_design, pace_design = data
-    p, q = onset_design.shape[1], pace_design.shape[1]
-    rest = theta[p + q :]
-    spread, pace_sd = math.exp(rest[SPREAD]), math.exp(rest[PACE_SPREAD])
-    noise, slope = math.exp(rest[NOISE]), rest[SLOPE]
+    p, q, drawing = onset_design.shape[1], pace_design.shape[1], len(luck) > 0
+    rest, by_midpoint = theta[p + q :], model in (LOGIT, LINKED)
+    spread, pace_sd, slope = math.exp(rest[SPREAD]), math.exp(rest[PACE_SPREAD]), rest[SLOPE]
     miss, never = 1 / (1 + math.exp(-rest[FALSE_ZERO])), 1 / (1 + math.exp(-rest[NEVER]))
+    log_miss, log_hit, log_ever = math.log(miss), math.log1p(-miss), math.log1p(-never)
     shares, sds = np.ones(1), np.full(1, spread)
     if model in (LINKED, CENSORED):
-        shares, sds = SHARES, WIDTHS * (1 / slope if model == LINKED else spread / LOGISTIC_SD)
-    scatter, error, drawing = (shares * sds * sds).sum(), noise * noise, len(luck) > 0
-    log_hit, log_ever = math.log1p(-miss), math.log1p(-never)
+        shares, sds = (
+            SHARES.copy(),
+            WIDTHS * (1 / slope if model == LINKED else spread / LOGISTIC_SD),
+        )
     nodes, shown = np.zeros((4, 2 * _MOST_NODES)), np.zeros(2 * _MOST_NODES)
+    sums, drawn, error = np.zeros(8), np.zeros(4), math.exp(2 * rest[NOISE])
+    work = _Work(model, scores, drawing, time, shares, sds, miss, error, nodes, shown, sums, drawn)
     loglik, gradient, own = 0.0, np.zeros(len(theta)), np.zeros(6)
 
     for i in range(len(weights)):
         if weights[i] == 0 and not drawing:
             continue
-        begin, first, end = edges[i], firsts[i], edges[i + 1]
-        onset, pace = 0.0, LOG_LOG_2
+        begin, first, end, n = edges[i], firsts[i], edges[i + 1], moments[i, 0]
+        top, onset, pace = time[first] if first < end else np.inf, 0.0, LOG_LOG_2
         for j in range(p):
             onset += onset_design[i, j] * theta[j]
         for j in range(q):
             pace -= pace_design[i, j] * theta[p + j]
-        pick = luck[i, 0] if drawing else 0.0
-        count, log, centre, variance = 1, 0.0, onset, scatter
-        nodes[0, 0], nodes[1, 0] = onset, 1.0
-        if model in (LOGIT, LINKED):
+        count, log, nodes[0, 0], nodes[1, 0] = 1, 0.0, onset, 1.0
+        if by_midpoint:
             shift = luck[i, 1] - 0.5 if drawing else 0.0
             count, log = _midpoints(time, positive, begin, end, onset, spread, slope, shift, nodes)
-            centre, variance = nodes[0, 0], scatter + (nodes[0, 1] - nodes[0, 0]) ** 2 / _STEP**2
         # Nodes of no weight fill up the last vector of four.
-        padded = (count + 3) // 4 * 4
-        for node in range(count, padded):
+        for node in range(count, (count + 3) // 4 * 4):
             nodes[0, node] = nodes[1, node] = 0.0
-        n, t, y = moments[i, 0], moments[i, 1], moments[i, 2]
-        top = time[first] if first < end else np.inf
-        # Sums over the nodes, each weighted by the integrand: 1, and the scores of the onset's
-        # location, its spread around that, ln k's mean and spread, the noise and false zeros.
-        total = by_onset = by_location = by_sd = by_pace = by_pace_sd = by_noise = missed = 0.0
+        for node in range(count):
+            shown[node] = 0.0
+        for j in range(len(sums)):
+            sums[j] = 0.0
+        drawn[0] = luck[i, 0] if drawing else 0.0
 
         if n == 0 or model == LOGIT:
-            for node in range(count):
-                shown[node] = 0.0
-                for c in range(len(sds)):
-                    mass, mean = nodes[1, node] * shares[c], nodes[0, node]
-                    if model == CENSORED:
-                        mass, once, twice, false = _windows(
-                            time, begin, end, top, mean, sds[c], miss
-                        )
-                        by_onset += shares[c] * once / sds[c]
-                        by_sd += shares[c] * (twice - mass)
-                        missed += shares[c] * false
-                        mass *= shares[c]
-                    total += mass
-                    shown[node] += mass
-                    if drawing:
-                        take, pick = _chosen(pick, mass, total)
-                        if take:
-                            out[i, 0], out[i, 1] = mean, 0.0 if model == LOGIT else sds[c]
+            _without_growth(work, count, begin, end)
         else:
-            tt, ty, yy = moments[i, 3], moments[i, 4], moments[i, 5]
-            peak, bend = _peak_pace(moments, i, centre, variance, pace, pace_sd, noise)
-            if model == CENSORED and (first > begin or n > 1):
-                # A scan that bounds the onset cuts the integrand off within noise / y of some k.
-                bend += min(n * y * y / error, 400 * bend)
-            step = _STEP / math.sqrt(bend)
-            shift = luck[i, 2] - 0.5 if drawing else 0.0
-            scale = -np.inf
-            for node in range(count):
-                shown[node] = 0.0
-            for side in (1, -1):
-                for place in range(0 if side == 1 else 1, _MOST_NODES):
-                    u = peak + step * (side * place + shift)
-                    k = _exp(u)
-                    scatter_y = max(yy - 2 * k * ty + k * k * tt, 0.0)
-                    base = -0.5 * ((u - pace) / pace_sd) ** 2 - 0.5 * scatter_y / error
-                    # The widest normal has the greatest exponent. The others are measured from it.
-                    nearest = np.inf
-                    for node in range(count):
-                        nearest = min(nearest, (y - k * (t - nodes[0, node])) ** 2)
-                    nearest /= 2 * (error / n + (k * sds[-1]) ** 2)
-                    # Below the score at onset, the chance of an onset by `top` can underflow.
-                    sunk = 0.0
-                    if model == CENSORED and y - k * (t - top) < 0:
-                        widest = error / n + (k * sds[-1]) ** 2
-                        mean = onset - k * sds[-1] ** 2 * (y - k * (t - onset)) / widest
-                        x = (top - mean) / (sds[-1] * math.sqrt(error / n / widest))
-                        sunk = 0.5 * x * x if x < -12 else 0.0
-                    level = base - nearest - sunk
-                    if level > scale + 30:
-                        shrink, scale = _exp(scale - level), level
-                        total, missed = total * shrink, missed * shrink
-                        by_onset, by_location = by_onset * shrink, by_location * shrink
-                        by_sd, by_noise = by_sd * shrink, by_noise * shrink
-                        by_pace, by_pace_sd = by_pace * shrink, by_pace_sd * shrink
-                        for node in range(count):
-                            shown[node] *= shrink
-                    bound = rise = 0.0
-                    for c in range(len(sds)):
-                        prior = sds[c] * sds[c]
-                        inverse = 1 / (error / n + k * k * prior)
-                        sd = sds[c] * math.sqrt(error / n * inverse)
-                        factor, pull = shares[c] * sd / sds[c], k * prior * inverse
-                        if model == LINKED and not (scores or drawing):
-                            mass = 0.0
-                            for node in range(padded):
-                                gap = y - k * (t - nodes[0, node])
-                                mass += nodes[1, node] * _exp(
-                                    base - scale - 0.5 * gap * gap * inverse
-                                )
-                            total, bound = total + factor * mass, bound + factor * mass
-                            continue
-                        for node in range(count):
-                            gap = y - k * (t - nodes[0, node])
-                            term = base - scale - 0.5 * gap * gap * inverse
-                            mean = nodes[0, node] - pull * gap
-                            x = (top - mean) / sd
-                            once, twice, false = 0.0, 1.0, 0.0
-                            if model == CENSORED and x < -12:
-                                tail = (1 - 1 / (x * x) + 3 / x**4) / -x
-                                mass = _exp(term - 0.5 * x * x - _LOG_ROOT_2PI)
-                                mass *= factor * tail
-                                once, twice = -1 / tail, 1 - x / tail
-                                bound += mass
-                            else:
-                                mass = factor * nodes[1, node] * _exp(term)
-                                if model == CENSORED and (first > begin or x < 5):
-                                    bound += mass * (1.0 if x > 0 else 2 * _pdf(x))
-                                    chance, once, twice, false = _windows(
-                                        time, begin, first, top, mean, sd, miss
-                                    )
-                                    chance += 1e-300
-                                    mass *= chance
-                                    once, twice, false = (
-                                        once / chance,
-                                        twice / chance,
-                                        false / chance,
-                                    )
-                                else:
-                                    bound += mass
-                            total += mass
-                            if drawing:
-                                take, pick = _chosen(pick, mass, total)
-                                if take:
-                                    out[i, 0], out[i, 1], out[i, 4] = mean, sd, u
-                            if not scores:
-                                continue
-                            # The moments of t0 about the prior mean, and of the mean residual.
-                            moved = sd * once - pull * gap
-                            unsure = sd * sd * (twice - once * once)
-                            residual = gap + k * moved
-                            shown[node] += mass
-                            missed += mass * false
-                            by_onset += mass * moved / prior
-                            by_location += mass * moved / prior * (nodes[0, node] - onset)
-                            by_sd += mass * ((moved * moved + unsure) / prior - 1)
-                            squares = scatter_y + n * (residual * residual + k * k * unsure)
-                            by_noise += mass * (squares / error - n)
-                            since = t - nodes[0, node] - moved
-                            rise += mass * (ty - k * tt + n * (residual * since - k * unsure))
-                    by_pace += rise * k / error
-                    by_pace_sd += rise * k / error * (u - pace)
-                    if bound < total * _NEGLIGIBLE:
-                        break
-            log += scale + math.log(step / pace_sd) - _LOG_ROOT_2PI
-            log -= n * (rest[NOISE] + _LOG_ROOT_2PI)
+            t, y, tt, ty, yy = (
+                moments[i, 1],
+                moments[i, 2],
+                moments[i, 3],
+                moments[i, 4],
+                moments[i, 5],
+            )
+            person, shift = (
+                (begin, first, top, n, t, y, tt, ty, yy),
+                luck[i, 2] - 0.5 if drawing else 0.0,
+            )
+            log += _with_growth(work, count, person, onset, pace, pace_sd, shift) - n * rest[NOISE]
 
-        own[SLOPE] = own[FALSE_ZERO] = own[NEVER] = 0.0
-        by_location = by_location if model in (LOGIT, LINKED) else by_sd
-        if model in (LOGIT, LINKED):
+        total, own[SPREAD], own[SLOPE] = sums[_TOTAL], sums[_SCATTER], 0.0
+        own[PACE_SPREAD], own[NOISE] = sums[_PACE_SD], sums[_NOISE]
+        if by_midpoint:
+            own[SPREAD], own[SLOPE] = sums[_MIDPOINT], -sums[_SCATTER] / slope
             for node in range(count):
-                by_onset += shown[node] * nodes[2, node]
-                by_location += shown[node] * nodes[2, node] * (nodes[0, node] - onset)
+                sums[_ONSET] += shown[node] * nodes[2, node]
+                own[SPREAD] += shown[node] * nodes[2, node] * (nodes[0, node] - onset)
                 own[SLOPE] += shown[node] * nodes[3, node]
-            own[SLOPE] -= by_sd / slope
-        if model == CENSORED and n == 0:
-            own[FALSE_ZERO] = missed * (1 - miss)
-            own[NEVER] = never * (1 - total)
-            total += never / (1 - never)
-            log += log_ever
-        elif model == CENSORED:
+        if model == CENSORED:
             late = end - first - n
-            own[FALSE_ZERO] = (missed + total * late) * (1 - miss) - total * n * miss
-            own[NEVER] = -never * total
-            log += log_ever + n * log_hit + (late * math.log(miss) if late else 0.0)
-        own[SPREAD], own[PACE_SPREAD], own[NOISE] = by_location, by_pace_sd, by_noise
+            own[FALSE_ZERO] = (sums[_MISSED] + total * late) * (1 - miss) - total * n * miss
+            own[NEVER] = never * ((n == 0) - total)
+            total += (n == 0) * never / (1 - never)
+            log += log_ever + n * log_hit + late * log_miss
+
         log += math.log(total)
-        share = weights[i] / total
-        loglik += weights[i] * log
+        loglik, share = loglik + weights[i] * log, weights[i] / total
         for j in range(p):
-            gradient[j] += share * by_onset * onset_design[i, j]
+            gradient[j] += share * sums[_ONSET] * onset_design[i, j]
         for j in range(q):
-            gradient[p + j] -= share * by_pace * pace_design[i, j]
+            gradient[p + j] -= share * sums[_PACE] * pace_design[i, j]
         for j in range(6):
             gradient[p + q + j] += share * own[j]
         if drawing:
+            out[i, 0], out[i, 1], out[i, 4] = drawn[1], drawn[2], drawn[3]
             out[i, 2], out[i, 3], out[i, 5] = -np.inf, np.inf, log
             if model == CENSORED:
                 _one_window(time, begin, first, top, miss, out[i], luck[i, 3])
