@@ -93,6 +93,18 @@ def beside_table_iv(table: pd.DataFrame, design: str, by_sex: bool = False) -> p
     return pd.DataFrame(shown)
 
 
+def group_biases(groups: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """The mean errors in each of some groups of studies, to read."""
+    shown: dict[str, Any] = {
+        "Fits": list(groups),
+        "Studies": [len(rows) for rows in groups.values()],
+    }
+    for part in ("onset", "doubling_time"):
+        errors = pd.DataFrame(rows[part].agg(["mean", "sem"]) for rows in groups.values())
+        shown[_PARTS[part]] = _with_error(errors["mean"], errors["sem"], 2)
+    return pd.DataFrame(shown)
+
+
 def losses(experiment: pd.DataFrame) -> tuple[int, int, int]:
     """How many sampled fits there were, how many of them failed, and how many regressions did."""
     sampled, failed = experiment["model"].isin([*SAMPLED, WIDE]), experiment["status"] != "ok"

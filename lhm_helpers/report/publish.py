@@ -25,7 +25,7 @@ CHECKED = "nbval-check-output"
 # that make them. None means the whole chapter.
 PAPER_TABLES: dict[str, tuple[list[str], list[str] | None]] = {
     "joint": (["bootstrap", "family_coverage"], None),
-    "calcium": (["experiment", "stresses"], ["experiment", "stresses"]),
+    "calcium": (["experiment", "survivors", "stresses"], ["experiment", "stresses"]),
     "composite": (["coverage"], ["coverage"]),
     "pooling": (
         [
