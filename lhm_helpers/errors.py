@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 _MOST_NAMED = 10
 
@@ -45,3 +46,12 @@ def require_choice(option: str, value: object, choices: Iterable[str]) -> None:
     known = list(choices)
     if value not in known:
         raise InputError(f"{option} cannot be {value!r}. {suggestion(value, known)}")
+
+
+def as_list(option: str, values: Any) -> list[Any]:
+    """An option that takes several things in order, when it may be given one or none."""
+    if isinstance(values, set | frozenset | dict | bool):
+        raise InputError(f"Give {option} as a list.")
+    if isinstance(values, Iterable) and not isinstance(values, str):
+        return list(values)
+    return [] if values is None else [values]

@@ -284,3 +284,117 @@ def test_packed_files_are_refused_by_their_unpacked_size(tmp_path, monkeypatch):
     for name in ("a.xlsx", "a.parquet", "a.sav"):
         with pytest.raises(lhm.InputError, match="over the limit"):
             lhm.read_cohort(tmp_path / name)
+
+
+def stata(tmp_path, name, labels, **cells):
+    pyreadstat.write_dta(
+        pd.DataFrame(cells), path := str(tmp_path / f"{name}.dta"), variable_value_labels=labels
+    )
+    return path
+
+
+def test_copies_are_set_aside_when_age_is_the_only_clock():
+    scans = pd.DataFrame({"id": 1, "age": [50, 50, 50], "cac": [3, 3, 4]})
+    assert lhm.read_cohort(scans, id="id", age="age").column("cac").tolist() == [3, 4]
+
+
+def test_a_missing_code_matches_a_date_a_single_precision_number_and_a_label(tmp_path):
+    frame = pd.DataFrame(
+        {"id": 1, "seen": pd.to_datetime(["1900-01-01", "2010-01-01", "2011-01-01"])}
+    )
+    frame = frame.assign(bmi=np.array([20, 99.9, 30], "f4"), smokes=[1, 2, 9])
+    frame.to_stata(
+        tmp_path / "a.dta",
+        write_index=False,
+        value_labels={"smokes": {1: "No", 2: "Yes", 9: "Refused"}},
+    )
+    cohort = lhm.read_cohort(
+        tmp_path / "a.dta", id="id", time="seen", missing={"1900-01-01", 99.9, "refused"}
+    )
+    assert cohort.time == pytest.approx([0, 1], abs=0.01)
+    assert cohort.visits[["bmi", "smokes"]].isna().to_numpy().tolist() == [
+        [True, False],
+        [False, True],
+    ]
+
+
+def test_a_labelled_code_among_measurements_is_refused_even_inside_their_range_or_in_a_role(
+    tmp_path,
+):
+    path = stata(
+        tmp_path,
+        "a",
+        {"cac": {999: "Not scanned"}, "age": {99: "Unknown"}},
+        cac=[0, 999, 2400],
+        age=[50, 99, 95],
+    )
+    with pytest.raises(lhm.InputError, match="Unknown"):
+        lhm.read_cohort(path, age="age")
+    with pytest.raises(lhm.InputError, match="Not scanned"):
+        columns.numbers(lhm.read_cohort(path).column("cac"))
+
+
+def test_labels_keep_their_order_and_meaning_across_studies_and_waves(tmp_path):
+    smoking = {0: "Never", 1: "Former", 2: "Current"}
+
+    def study(name, sexes, codes):
+        path = stata(
+            tmp_path,
+            name,
+            {"sex": dict(enumerate(sexes)), "smokes": smoking},
+            id=[1, 2],
+            sex=[0, 1],
+            smokes=codes,
+        )
+        return lhm.read_cohort(path, id="id")
+
+    north = study("north", ["Female", "Male"], [0, 1])
+    pooled = lhm.pool_cohorts({"N": north, "S": study("south", ["female", "male"], [2, 1])})
+    assert pooled.column("smokes").cat.categories.tolist() == list(smoking.values())
+    with pytest.raises(lhm.InputError, match="labelled both 'Female' and 'Male'"):
+        lhm.pool_cohorts({"N": north, "S": study("south", ["Male", "Female"], [2, 1])})
+    labels = {"s_1": smoking, "s_2": smoking, "t_1": {0: "Baseline"}, "t_2": {2: "Year 2"}}
+    wide = stata(
+        tmp_path, "wide", labels, id=[1, 2], s_1=[1, 1], s_2=[0, 2], t_1=[0, 0], t_2=[2, 2]
+    )
+    cohort = lhm.read_cohort(wide, id="id", time="t", wide=["s", "t"])
+    assert cohort.column("s").cat.codes.tolist() == [1, 0, 1, 2]
+
+
+def test_one_cell_with_a_comma_never_multiplies_another_column_by_a_thousand(tmp_path):
+    frame = pd.DataFrame({"bmd": [1.023, 1.145], "drugs": ["1,2", "3"], "text": ["1,234", "5"]})
+    frame.to_excel(tmp_path / "a.xlsx", index=False)
+    cohort = lhm.read_cohort(tmp_path / "a.xlsx")
+    assert (cohort.column("bmd").tolist(), cohort.column("text").tolist()) == (
+        [1.023, 1.145],
+        ["1,234", "5"],
+    )
+    frame[["bmd", "drugs"]].to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(lhm.InputError, match="decimal mark"):
+        lhm.read_cohort(tmp_path / "a.csv")
+
+
+def test_parquet_keeps_long_ids_apart_and_cleans_its_categories(tmp_path):
+    ids = pd.array([2**53 + 1000, 2**53 + 1001, None], "Int64")
+    pd.DataFrame(
+        {"id": ids, "race": pd.Categorical(["b", "", "NA"]), "drugs": [[1], [], [2]]}
+    ).to_parquet(tmp_path / "a.parquet")
+    cohort = lhm.read_cohort(tmp_path / "a.parquet", id="id")
+    assert cohort.people["id"].tolist() == ids[:2].tolist()
+    assert cohort.column("race").cat.categories.tolist() == ["b"]
+
+
+def test_notes_and_summaries_under_a_wide_table_are_nobody():
+    wide = pd.DataFrame(
+        {"id": ["a", "Mean", "SD", "Source: lab"], "y_1": [1, 1, 0, None], "y_2": [2, 2, 0, None]}
+    )
+    assert lhm.read_cohort(wide, id="id", wide="y").people["id"].tolist() == ["a"]
+
+
+def test_a_column_in_both_tables_is_one_column_in_any_letter_case():
+    visits, people = (
+        pd.DataFrame({"id": [1], "sex": ["f"]}),
+        pd.DataFrame({"id": [1], "SEX": ["m"]}),
+    )
+    with pytest.raises(lhm.InputError, match="disagree"):
+        lhm.read_cohort(visits, subjects=people, id="id")

@@ -9,6 +9,7 @@ import lhm_helpers as lhm
 from lhm_helpers.pooling import chains
 from lhm_helpers.pooling.fit import prepare
 from lhm_helpers.report.pooling_experiments import pooled
+from lhm_helpers.report.pooling_study import PoolingStudy
 from lhm_helpers.synthetic import lifespan
 
 
@@ -225,3 +226,45 @@ def test_rubins_rules_match_a_worked_example():
     )
     with pytest.raises(lhm.InputError, match="1 of the 3 analyses have no estimates"):
         lhm.combine_imputations(summaries([1, np.nan, 3], [1, np.nan, 1]))
+
+
+def test_rubins_rules_match_rows_by_name():
+    first = pd.DataFrame({"estimate": [1.0, 10], "se": 0.1}, pd.Index(["x", "y"], name="marker"))
+    assert lhm.combine_imputations(each for each in [first, first])["marker"].tolist() == ["x", "y"]
+    with pytest.raises(lhm.InputError, match="same rows"):
+        lhm.combine_imputations([first, first[::-1]])
+
+
+def test_visits_far_beyond_the_fit_or_without_an_age_stay_unfilled(fit):
+    new = pd.DataFrame(
+        {
+            "cohort": "FOS",
+            "id": 1,
+            "black": 0,
+            "age": [50, 120, None],
+            "sbp": np.nan,
+            "triglycerides": np.nan,
+        }
+    )
+    assert fit.impute(pooled(new), 1)["sbp"].notna().tolist() == [True, False, False]
+    for value in (2, [0, 1], None):
+        with pytest.raises(lhm.InputError, match="like those in the data"):
+            fit.trajectories(50, at={"black": value})
+
+
+def test_each_studys_file_takes_only_the_options_that_suit_it(women, tmp_path):
+    north, south = (
+        women[women["cohort"] == name].drop(columns="cohort") for name in ("FOS", "CHS")
+    )
+    north.assign(hdl=-9, site="Tübingen").to_csv(tmp_path / "n.csv", index=False, encoding="cp1252")
+    south.drop(columns="hdl").astype({"black": bool}).to_parquet(tmp_path / "s.parquet")
+    keys = {
+        "data": {"N": "n.csv", "S": "s.parquet"},
+        "columns": {"id": "id", "age": "age"},
+        "markers": ["sbp"],
+    }
+    cohort = PoolingStudy(
+        folder=tmp_path, encoding="windows-1252", missing={"hdl": ["-9"]}, **keys
+    ).read()
+    assert cohort.column("hdl").isna().all()
+    assert set(cohort.constant("black")) == {0, 1}

@@ -12,7 +12,8 @@ from lhm_helpers.calcium import kernel
 from lhm_helpers.calcium.posterior import Likelihood
 from lhm_helpers.calcium.scans import Scans, decades, years
 from lhm_helpers.cohort.cohort import Cohort
-from lhm_helpers.errors import InputError, require_choice
+from lhm_helpers.cohort.usable import people_at
+from lhm_helpers.errors import InputError, as_list
 from lhm_helpers.numerics.sampling import SampledFit, describe_draws, summary_rows
 
 # The part and term of each variable of the posterior, in the order of the summary.
@@ -88,6 +89,8 @@ class CalciumFit(SampledFit):
 
     def _theta(self, part: Likelihood, draws: int) -> np.ndarray:
         self.require_converged()
+        if draws < 1:
+            raise InputError(f"draws must be at least 1, not {draws}.")
         theta = self.idata["internal"][part.prefix].to_numpy()
         theta = theta.reshape(-1, theta.shape[-1])
         return theta[np.linspace(0, len(theta) - 1, draws).astype(int)]
@@ -209,14 +212,17 @@ class CalciumFit(SampledFit):
         if ages is None:
             low, high = np.quantile(self.scans.age, [0.01, 0.99]) / 5
             ages = list(5.0 * np.arange(np.ceil(low), np.floor(high) + 1)) or [round(5 * low)]
-        if not all(0 < each < 100 for each in percentiles):
-            raise InputError("Each percentile must be between 0 and 100.")
-        cohort, both = self.scans.sample.cohort, (self.parts[0].onset, self.parts[0].pace)
-        names = {name for each in both for name in each.design.terms.columns.values()}
-        people = pd.DataFrame({name: cohort.constant(name) for name in names}, cohort.people.index)
-        for name, value in (at or {}).items():
-            require_choice("at", name, names)
-            people[name] = value
+        ages, percentiles = as_list("ages", ages), as_list("percentiles", percentiles)
+        if not (
+            ages
+            and percentiles
+            and all(0 < each < 100 for each in percentiles)
+            and all(0 <= each <= 125 for each in ages)
+        ):
+            raise InputError("Give ages from 0 to 125, and percentiles between 0 and 100.")
+        both = self.parts[0].onset, self.parts[0].pace
+        names = sorted({name for each in both for name in each.design.terms.columns.values()})
+        people = people_at(self.scans.sample.cohort, names, at)
         crowd = np.random.default_rng(seed).permutation(len(people))[
             np.arange(20_000) % len(people)
         ]

@@ -1,7 +1,7 @@
 """The checked cohort that every model starts from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -66,6 +66,7 @@ class Cohort:
         notes: What a reader should know about how the data was taken. They hold no ids.
         source: The name of the data, for messages.
         origin: What times count from, if the source gave them as dates.
+        labels: For some columns, the source's label for each code.
     """
 
     visits: pd.DataFrame
@@ -76,6 +77,7 @@ class Cohort:
     notes: tuple[str, ...]
     source: str
     origin: str | None = None
+    labels: Mapping[str, Mapping[object, str]] = field(default_factory=dict)
 
     @property
     def keys(self) -> list[str]:

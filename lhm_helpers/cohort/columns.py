@@ -55,16 +55,22 @@ def as_labels(column: pd.Series) -> pd.Series:
 def decimal_mark(columns: Iterable[pd.Series], source: str, commas_separate: bool) -> str:
     """A file's decimal mark, from those of its numbers that can be read only one way."""
     marks: set[str] = set()
-    doubtful = None
+    doubtful = pointed = None
     for column in columns:
         for whole in column.dropna().unique()[:1000]:
             cell = re.sub(_SPACES, "", whole.lstrip("<>≤≥="))
             if _EITHER.fullmatch(cell):
-                doubtful = doubtful if commas_separate and "." in cell else cell
+                doubtful, pointed = (
+                    (doubtful, cell) if commas_separate and "." in cell else (cell, pointed)
+                )
             elif _COMMA_NUMBER.fullmatch(cell):
                 marks.add(",")
             elif _POINT_NUMBER.fullmatch(cell):
                 marks.add(".")
+    # Where commas part the columns, one quoted 1,2 is no proof that 1.234 is over a thousand.
+    if commas_separate and marks == {","}:
+        doubtful = doubtful or pointed
+        marks = set() if pointed else marks
     if doubtful and len(marks) != 1:
         raise InputError(
             f"Nothing in {source} shows whether its decimal mark is a point or a comma. "
@@ -116,7 +122,10 @@ def numbers(column: pd.Series) -> np.ndarray:
         limits = cells.astype("str").str.match("[<>≤≥]")
         advice = "Correct the cells that do not, or list them under `missing`. If it holds "
         advice += "categories, start every label with a letter."
-        if isinstance(column.dtype, pd.CategoricalDtype):
+        if cells.astype("str").str.match(r"-?[\d.]+ \(").any():
+            advice = "Some have labels. List those under `missing`, or if they are real values set "
+            advice += "value_labels to false."
+        elif isinstance(column.dtype, pd.CategoricalDtype):
             advice = "If these are labels of codes, set value_labels to false to use the codes."
         elif limits.any():
             advice = (
@@ -152,3 +161,16 @@ def as_covariate(column: pd.Series) -> pd.Series:
                 )
             return column.astype("category")
     return pd.Series(numbers(column), index=column.index, name=column.name)
+
+
+def stacked(parts: list[pd.Series]) -> pd.Series:
+    """One column from several waves or studies. If any has words, they all become text."""
+    filled = [part for part in parts if part.notna().any()] or parts
+    if all(isinstance(part.dtype, pd.CategoricalDtype) for part in filled):
+        longest = sorted((part.cat.categories for part in filled), key=len, reverse=True)
+        kind = pd.CategoricalDtype(list(dict.fromkeys(level for each in longest for level in each)))
+        return pd.concat([part.astype(object).astype(kind) for part in parts])
+    if any(map(is_text, filled)):
+        return pd.concat(map(as_labels, parts))
+    whole = all(pd.api.types.is_integer_dtype(part) for part in parts)
+    return pd.concat(parts if whole else [part.astype(float) for part in parts])

@@ -15,7 +15,7 @@ _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _PART = r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
 _DATE = re.compile(
     rf"(?:[a-z]+day,? )?{_PART}(?:[-./, ]+|(?=[a-z])){_PART}(?:[-./, ]+|(?<=[a-z])){_PART}\.?"
-    r"(?:[ t:,]+(\d{1,2}):(\d\d)(?::(\d\d)(?:\.\d+)?)? ?([ap]m)? ?(?:z|utc|[+-]\d\d:?\d\d)?)?"
+    r"(?:[ t:,]+(\d{1,2}):(\d\d)(?::(\d\d)(?:\.\d+)?)? ?([ap]m)? ?(?:z|utc|[+-]\d\d(?::?\d\d)?)?)?"
 )
 
 
@@ -25,7 +25,7 @@ def _parts(cell: object) -> re.Match[str] | None:
 
 def holds_dates(column: pd.Series) -> bool:
     """Whether most of a column's different values look like dates."""
-    if pd.api.types.is_numeric_dtype(column):
+    if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_timedelta64_dtype(column):
         return False
     cells = column.dropna().unique()[:200]
     return 2 * sum(_parts(cell) is not None for cell in cells) > len(cells)

@@ -50,7 +50,7 @@ class Terms:
             return terms
         if isinstance(terms, str):
             return cls(terms.strip() or "1")
-        return cls.from_columns(terms or [])
+        return cls.from_columns([] if terms is None else list(terms))
 
     @classmethod
     def from_columns(

@@ -28,8 +28,8 @@ class Cells:
     """A file's cells, indexed by row number as a spreadsheet shows it.
 
     Attributes:
-        separator: Of a text file's columns. It is "," where numbers have only one spelling.
-        typed: Whether numbers are already numbers.
+        separator: Of a text file's columns.
+        typed: Whether the file has numbers of its own, which follow no locale.
         labels: For some columns, the label of each code.
     """
 
@@ -166,7 +166,7 @@ def _workbook(path: Path, wanted: Collection[str], sheet: str | None) -> Cells:
         for row in filled.popitem()[1].to_python(skip_empty_area=False)
     ]
     above = _best_header(rows, wanted)[1]
-    return Cells(_below_header(pd.DataFrame(rows[above:], dtype=object), above))
+    return Cells(_below_header(pd.DataFrame(rows[above:], dtype=object), above), typed=True)
 
 
 def _numbered(frame: pd.DataFrame) -> pd.DataFrame:
@@ -180,7 +180,11 @@ def _parquet(path: Path) -> Cells:
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             _require_within(path, file.metadata.num_rows * file.metadata.num_columns, MOST_CELLS)
-            frame = file.read().to_pandas(ignore_metadata=True)
+            flat = [
+                each.name for each in file.schema_arrow if not pyarrow.types.is_nested(each.type)
+            ]
+            exact = {pyarrow.int64(): pd.Int64Dtype()}
+            frame = file.read(flat).to_pandas(ignore_metadata=True, types_mapper=exact.get)
     except pyarrow.ArrowException as error:
         raise _damaged(path, error) from None
     return Cells(_numbered(frame), typed=True)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort import columns
+from lhm_helpers.cohort.codes import require_alike
 from lhm_helpers.cohort.cohort import Cohort, require_roles
 from lhm_helpers.errors import InputError
 
@@ -15,10 +16,12 @@ def pool_cohorts(cohorts: Mapping[str, Cohort]) -> Cohort:
 
     Columns are matched by name, in any letter case. One that a study lacks is missing there.
     """
-    if not cohorts:
-        raise InputError("There are no studies to pool.")
+    if not isinstance(cohorts, Mapping) or not cohorts:
+        raise InputError(
+            "Give each study's cohort under its name, as {'North': north, 'South': south}."
+        )
     spelling: dict[str, str] = {}
-    visits, roles = [], None
+    visits, labels, roles = [], [], None
     for name, cohort in cohorts.items():
         require_roles(cohort, "Pooling", "id")
         headings = {each: spelling.setdefault(columns.plain(each), each) for each in cohort.visits}
@@ -33,10 +36,18 @@ def pool_cohorts(cohorts: Mapping[str, Cohort]) -> Cohort:
                 f"{cohort.source} has other columns in its roles than the first study."
             )
         visits.append(cohort.visits.rename(columns=headings).assign(study=name))
+        labels.append(
+            {headings[each]: codes for each, codes in cohort.labels.items() if each in headings}
+        )
+    joined = {}
+    for heading in [*spelling.values(), "study"]:
+        parts = [frame.get(heading, pd.Series(np.nan, frame.index)) for frame in visits]
+        require_alike(heading, zip(parts, (each.get(heading, {}) for each in labels), strict=True))
+        joined[heading] = columns.stacked(parts).array
     each = list(cohorts.values())
     before = np.cumsum([0, *(len(cohort.people) for cohort in each)])
     return Cohort(
-        visits=pd.concat(visits),
+        visits=pd.DataFrame(joined, np.concatenate([frame.index for frame in visits])),
         person=np.concatenate(
             [cohort.person + first for cohort, first in zip(each, before, strict=False)]
         ),

@@ -117,13 +117,14 @@ def read_cohort(
     labels = [named[role] for role in _LABEL_ROLES if role in named]
     tables = read_tables(sources, named.values(), labels, reading, subjects_sheet)
     if wide:
-        long = lengthen(tables[0].cells, wide, tables[0].name)
+        long = lengthen(tables[0].cells, wide, tables[0].name, tables[0].labels)
         tables[0] = replace(tables[0], cells=long)
     rows = Rows(tables[0], "visits", named)
     if subjects is not None:
         rows.join(Rows(tables[1], "subjects", named))
     roles = {role: rows.heading(name) for role, name in named.items()}
     notes = [note for table in tables for note in table.notes]
+    meanings = {heading: each for table in tables for heading, each in table.labels.items()}
 
     clocks: dict[str, pd.Series] = {
         role: rows.cells[roles[role]] for role in ("time", "event_time", "entry") if role in roles
@@ -145,10 +146,9 @@ def read_cohort(
 
     facts = {role: rows.cells[roles[role]] for role in _PERSON_ROLES if role in roles}
     if event is not None:
-        words = next(
-            (each.labels[roles["event"]] for each in tables if roles["event"] in each.labels), None
+        status, censored = code_events(
+            facts["event"], event_value, competing_value, meanings.get(roles["event"])
         )
-        status, censored = code_events(facts["event"], event_value, competing_value, words)
         notes += censored
         facts["event"] = pd.Series(status, index=rows.cells.index, name=roles["event"])
     people = _one_row_each(facts, rows)
@@ -157,6 +157,9 @@ def read_cohort(
         _check_visits(rows, roles["time"], same_time)
         if event_time is not None:
             notes += _check_clock(rows, people, roles)
+    elif id is not None and age is not None and same_time != "keep":
+        # Ages may be in whole years, so two visits at one age are no fault unless all else agrees.
+        rows.drop(rows.cells.duplicated(), "a copy of another row")
     if rows.cells.empty:
         reasons = "; ".join(rows.set_aside()["reason"].unique())
         raise InputError(f"Every row of {rows.name} was set aside: {reasons}.")
@@ -168,7 +171,15 @@ def read_cohort(
         people["event"] = people["event"].astype(int)
     visits = rows.cells.iloc[order]
     return Cohort(
-        visits, person, people, roles, rows.set_aside(), tuple(notes), rows.name, counted_from
+        visits,
+        person,
+        people,
+        roles,
+        rows.set_aside(),
+        tuple(notes),
+        rows.name,
+        counted_from,
+        meanings,
     )
 
 

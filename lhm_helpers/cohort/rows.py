@@ -5,6 +5,7 @@ import pandas as pd
 
 from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.table import Table
+from lhm_helpers.cohort.wide import WAVE
 from lhm_helpers.errors import InputError
 
 
@@ -22,8 +23,11 @@ class Rows:
         self.drop(self.cells[self.keys].isna().any(axis="columns"), "no id")
         if "id" in named:
             if columns.is_text(self.ids):
-                alone = self.cells.count(axis="columns") < min(2, self.cells.shape[1])
-                totals = self.ids.astype("str").str.fullmatch("(?i)totals?:?")
+                own = self.cells.drop(columns=WAVE, errors="ignore")
+                alone = own.count(axis="columns") < min(2, own.shape[1])
+                words = self.ids.astype("str").str.casefold().str.removesuffix(":")
+                totals = words.isin(["total", "totals", "mean", "average", "median"])
+                totals |= words.isin(["sd", "min", "max"]) & totals.any()
                 self.drop(alone | totals, "a note or a row of totals")
             self.cells[self.keys[-1]] = self.ids = _natural_ids(self.ids, self.name)
             self.person = self.cells.groupby(self.keys, observed=True).ngroup().to_numpy()
@@ -68,6 +72,12 @@ class Rows:
         subjects.drop(unseen, "no visits")
         self.drop(match < 0, "not in the subjects table")
         facts = subjects.cells.drop(columns=subjects.keys)
+        spelling = {columns.plain(each): each for each in self.cells if each not in facts}
+        facts = facts.rename(
+            columns=lambda each: (
+                each if each in self.cells else spelling.get(columns.plain(each), each)
+            )
+        )
         facts = facts.iloc[subjects.labels().get_indexer(self.labels())].set_axis(self.cells.index)
         for heading in facts.columns.intersection(self.cells.columns):
             both = facts[heading].notna() & self.cells[heading].notna()

@@ -32,13 +32,24 @@ class Reading:
 class Table:
     """Cells indexed by row number, as a spreadsheet shows it (from 0 for a frame).
 
-    `labels` has the file's label for each code of a column whose codes were kept.
+    `labels` has the file's label for each code of some columns.
     """
 
     cells: pd.DataFrame
     name: str
     notes: list[str] = field(default_factory=list)
     labels: dict[str, dict[object, str]] = field(default_factory=dict)
+
+
+def _tidied(column: pd.Series, is_label: bool) -> pd.Series:
+    """Text trimmed and its gaps emptied.
+
+    Declared categories keep their order, unless they are ids.
+    """
+    if isinstance(column.dtype, pd.CategoricalDtype) and columns.is_text(column.cat.categories):
+        order = columns.as_labels(column.cat.categories.to_series()).dropna().unique()
+        return columns.as_labels(column).astype("str" if is_label else pd.CategoricalDtype(order))
+    return columns.as_labels(column) if column.dtype in ("str", "string", "object") else column
 
 
 def read_table(
@@ -66,28 +77,26 @@ def read_table(
 
     stay, roles = ({columns.plain(name) for name in names} for names in (labels, wanted))
     typed = {
-        heading: columns.as_labels(column)
-        if not raw.typed or column.dtype in ("str", "string", "object")
-        else column
+        heading: _tidied(column, columns.plain(heading) in stay)
         for heading, column in cells.items()
     }
     free = [heading for heading in typed if columns.plain(heading) not in stay]
-    words = [heading for heading in free if typed[heading].dtype == "str"]
-    decimal = "."
-    if not raw.typed:
-        decimal = columns.decimal_mark(
-            (typed[heading] for heading in words), name, raw.separator == ","
-        )
-    emptied, limited = {}, {}
-    for heading in typed:
-        declared = codes.declared(reading.missing, names_of(heading, reading.wide), heading in free)
-        typed[heading], emptied[heading] = codes.without_missing(typed[heading], declared, decimal)
+    words, decimal = [heading for heading in free if typed[heading].dtype == "str"], "."
+    if raw.typed:
+        # Text among real numbers follows no locale, so a comma in it could mean anything.
+        words = [heading for heading in words if not typed[heading].str.contains(",").any()]
+    else:
+        decimal = columns.decimal_mark((typed[each] for each in words), name, raw.separator == ",")
+    emptied, limited, meanings = {}, {}, raw.labels if reading.value_labels else {}
+    for heading, column in typed.items():
+        names, own = names_of(heading, reading.wide), meanings.get(heading, {})
+        declared = codes.declared(reading.missing, names, heading in free)
+        column, emptied[heading] = codes.without_missing(column, declared, decimal, own)
         if heading in words:
-            typed[heading], limited[heading] = codes.as_numbers(
-                typed[heading], decimal, reading.detection_limits
-            )
-        if reading.value_labels and heading in raw.labels and columns.plain(heading) not in roles:
-            typed[heading] = codes.labelled(typed[heading], raw.labels[heading])
+            column, limited[heading] = codes.as_numbers(column, decimal, reading.detection_limits)
+        if own and heading in free:
+            column = codes.labelled(column, own, keep_codes=bool(names & roles))
+        typed[heading] = column
     cells = pd.DataFrame(typed, cells.index).dropna(how="all")
     if cells.empty:
         raise InputError(f"There are no rows of data in {name}.")
@@ -95,7 +104,7 @@ def read_table(
     notes += codes.counted(
         f"Cells of {name} beyond a detection limit ({reading.detection_limits})", limited
     )
-    return Table(cells, name, notes, raw.labels)
+    return Table(cells, name, notes, meanings)
 
 
 def read_tables(
@@ -106,6 +115,8 @@ def read_tables(
     subjects_sheet: str | None,
 ) -> list[Table]:
     """The "visits" table and any "subjects" table. An option that neither can use is refused."""
+    if not all(isinstance(each, str | PathLike | pd.DataFrame) for each in sources.values()):
+        raise InputError("Give one file or one frame. To join several studies, use pool_cohorts.")
     usable = {
         kind: set() if isinstance(source, pd.DataFrame) else options_used(Path(source))
         for kind, source in sources.items()

@@ -1,15 +1,18 @@
 """The visits that a model without an event can use, with a record of the others."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort.cohort import Cohort, first_of_each
+from lhm_helpers.cohort.columns import is_text
 from lhm_helpers.cohort.design import Design, Terms
 from lhm_helpers.cohort.sample import refuse_roles
-from lhm_helpers.errors import InputError
+from lhm_helpers.errors import InputError, require_choice
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -85,6 +88,25 @@ def baseline_design(cohort: Cohort, terms: Terms) -> Design:
     if design.effects.all():
         raise InputError(f"This model needs an intercept. Take the 0 or -1 out of {terms.text!r}.")
     return design
+
+
+def people_at(cohort: Cohort, names: Sequence[str], at: Mapping[str, Any] | None) -> pd.DataFrame:
+    """Everyone's covariates, except that `at` gives some of them one value for all."""
+    people = pd.DataFrame({name: cohort.constant(name) for name in names}, cohort.people.index)
+    for name, value in (at or {}).items():
+        require_choice("at", name, names)
+        seen = people[name]
+        within = (
+            isinstance(value, Real | np.bool_)
+            and not is_text(seen)
+            and seen.min() <= value <= seen.max()
+        )
+        if not (within or (pd.api.types.is_scalar(value) and (seen == value).any())):
+            raise InputError(
+                f"`at` must give {name!r} one value, like those in the data, not {value!r}."
+            )
+        people[name] = value
+    return people
 
 
 def refuse_clusters(cohort: Cohort, model: str) -> None:

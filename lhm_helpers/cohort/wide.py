@@ -1,11 +1,13 @@
 """From one row a person, with columns such as sbp_1 and sbp_2, to one row a visit."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
 from lhm_helpers.cohort import columns
+from lhm_helpers.cohort.codes import require_alike
 from lhm_helpers.errors import InputError, suggestion
 
 WAVE = "wave"
@@ -51,20 +53,9 @@ def _waves(headings: Iterable[str], stem: str, source: str) -> dict[int, str]:
     return found
 
 
-def _stacked(parts: list[pd.Series]) -> pd.Series:
-    """One column. If any wave has words they all become text, as they would in a long file."""
-    filled = [part for part in parts if part.notna().any()] or parts
-    if all(isinstance(part.dtype, pd.CategoricalDtype) for part in filled):
-        kind = pd.CategoricalDtype(
-            list(dict.fromkeys(level for part in filled for level in part.cat.categories))
-        )
-        return pd.concat([part.astype(object).astype(kind) for part in parts])
-    if any(map(columns.is_text, filled)):
-        return pd.concat(map(columns.as_labels, parts))
-    return pd.concat([part.astype(float) for part in parts])
-
-
-def lengthen(cells: pd.DataFrame, wide: Sequence[str], source: str) -> pd.DataFrame:
+def lengthen(
+    cells: pd.DataFrame, wide: Sequence[str], source: str, labels: Mapping[str, Mapping[Any, str]]
+) -> pd.DataFrame:
     """A row for each wave that a person has any value in, numbered in a new column, `wave`."""
     by_stem = {stem: _waves(list(cells.columns), stem, source) for stem in wide}
     lasting = cells.drop(
@@ -78,7 +69,8 @@ def lengthen(cells: pd.DataFrame, wide: Sequence[str], source: str) -> pd.DataFr
     absent = pd.Series(float("nan"), cells.index)
     long = pd.concat([lasting.assign(**{WAVE: float(number)}) for number in numbers])
     for stem, waves in by_stem.items():
-        long[stem] = _stacked(
+        require_alike(stem, ((cells[each], labels.get(each, {})) for each in waves.values()))
+        long[stem] = columns.stacked(
             [cells[waves[number]] if number in waves else absent for number in numbers]
         ).array
     seen = long[list(by_stem)].notna().any(axis="columns")

@@ -10,7 +10,7 @@ from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.cohort import Cohort, require_roles
 from lhm_helpers.cohort.design import Covariates, Design, Terms, whitening
 from lhm_helpers.cohort.usable import Usable
-from lhm_helpers.errors import InputError, listing
+from lhm_helpers.errors import InputError, as_list, listing
 
 MOST_OUTCOMES, MOST_COEFFICIENTS = 30, 2000
 
@@ -24,7 +24,9 @@ def clock(cohort: Cohort) -> np.ndarray | None:
 def _labels(values: Sequence[object] | pd.Series) -> pd.Series:
     """Levels as text, in which the number 2 is one level however it is written."""
     text = columns.as_labels(pd.Series(values).astype(object).map(str, na_action="ignore"))
-    numbers = pd.to_numeric(text, errors="coerce")
+    numbers = pd.to_numeric(
+        text.replace({"(?i)^true$": "1", "(?i)^false$": "0"}, regex=True), errors="coerce"
+    )
     return text.mask(numbers.notna(), numbers.map("{:.12g}".format))
 
 
@@ -138,22 +140,23 @@ class Problem:
         higher_is_better: Sequence[str] | bool,
     ) -> "Problem":
         require_roles(cohort, "The composite model")
-        names = [
-            cohort.heading(name) for name in ([outcomes] if isinstance(outcomes, str) else outcomes)
-        ]
+        names = [cohort.heading(name) for name in as_list("outcomes", outcomes)]
         if not 1 <= len(set(names)) == len(names) <= MOST_OUTCOMES:
             raise InputError(f"Name from 1 to {MOST_OUTCOMES} outcomes, and each of them once.")
         better = (
             names * higher_is_better if isinstance(higher_is_better, bool) else higher_is_better
         )
-        better = [
-            cohort.heading(name) for name in ([better] if isinstance(better, str) else better)
-        ]
+        better = [cohort.heading(name) for name in as_list("higher_is_better", better)]
         if stray := set(better) - set(names):
             raise InputError(
                 f"higher_is_better names {listing(sorted(stray))}, which is not an outcome."
             )
-        orders = {name: tuple(_labels(list(levels))) for name, levels in (ordinal or {}).items()}
+        if not isinstance(ordinal or {}, Mapping):
+            raise InputError("Give each ordinal predictor its levels, as {'smoking': [0, 1, 2]}.")
+        orders = {
+            name: tuple(_labels(as_list("an ordinal's levels", levels)))
+            for name, levels in (ordinal or {}).items()
+        }
         for name, levels in orders.items():
             if not 2 <= len({str(level).casefold() for level in levels}) == len(levels):
                 raise InputError(

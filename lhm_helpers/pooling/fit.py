@@ -10,7 +10,7 @@ from lhm_helpers.cohort.ages import age_at_visits
 from lhm_helpers.cohort.cohort import Cohort, require_roles
 from lhm_helpers.cohort.design import Covariates, Terms
 from lhm_helpers.cohort.usable import Usable, lacking, refuse_clusters
-from lhm_helpers.errors import InputError, require_choice
+from lhm_helpers.errors import InputError, as_list, require_choice
 from lhm_helpers.numerics.sampling import CHAINS, Diagnostics
 from lhm_helpers.pooling import chains, measurements
 from lhm_helpers.pooling.fitted import PooledFit, reported, running_away
@@ -26,7 +26,7 @@ MOST_COEFFICIENTS, FEWEST_PEOPLE = 4000, 20
 def _breaks(given: Sequence[float] | None, age: np.ndarray) -> tuple[float, ...]:
     if given is None:
         return tuple(each for each in BREAKS if age.min() + 2 <= each <= age.max() - 2)
-    breaks = tuple(float(each) for each in given)
+    breaks = tuple(float(each) for each in as_list("breaks", given))
     if not (np.diff([age.min(), *breaks, age.max()]) > 0).all():
         raise InputError(
             f"breaks must rise, and lie between the youngest and oldest ages, which are about "
@@ -52,7 +52,7 @@ def prepare(
     """Check the data and the settings of `fit_pooled`, and fix the model's shape."""
     require_roles(cohort, "The pooled model", "id", "study")
     refuse_clusters(cohort, "The pooled model")
-    markers, log = ([each] if isinstance(each, str) else list(each) for each in (markers, log))
+    markers, log = as_list("markers", markers), as_list("log", log)
     markers, log = ([cohort.heading(name) for name in each] for each in (markers, log))
     if not markers or len(set(markers)) < len(markers):
         raise InputError("Name at least one marker, and each of them once.")

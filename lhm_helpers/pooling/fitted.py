@@ -11,7 +11,8 @@ import xarray as xr
 
 from lhm_helpers.cohort.ages import age_at_visits
 from lhm_helpers.cohort.cohort import Cohort
-from lhm_helpers.errors import require_choice
+from lhm_helpers.cohort.usable import people_at
+from lhm_helpers.errors import as_list
 from lhm_helpers.numerics.sampling import SampledFit, describe_draws, summary_rows
 from lhm_helpers.pooling import imputation
 from lhm_helpers.pooling.chains import Draws
@@ -166,12 +167,10 @@ class PooledFit(SampledFit):
         grid = (
             np.arange(np.ceil(seen.min()), seen.max() + 1e-9)
             if ages is None
-            else np.array(ages, float)
+            else np.array(as_list("ages", ages), float)
         )
         imputation.require_covered(grid, seen)
-        people = pd.DataFrame(
-            {name: cohort.constant(name) for name in scaling.columns}, cohort.people.index
-        )
+        people = people_at(cohort, scaling.columns, at)
         alike = member = np.ones(len(people), bool)
         studies = np.zeros(model.cohorts * model.cohort_effects)
         if study is not None:
@@ -179,9 +178,8 @@ class PooledFit(SampledFit):
             alike = member = scaling.study_codes(study_labels(cohort)) == code
             studies[code : code + 1] = 1
         for name, value in (at or {}).items():
-            require_choice("at", name, scaling.columns)
-            alike = alike & ((people[name] == value) | (people[name].nunique() > 10)).to_numpy()
-            people[name] = value
+            own = cohort.constant(name)
+            alike = alike & ((own == value) | (own.nunique() > 10)).to_numpy()
         features = np.append(scaling.covariates(people)[member].mean(axis=0), studies)
         design = np.kron(features, model.basis(grid)) @ model.expansion
         curves = []
@@ -209,7 +207,8 @@ class PooledFit(SampledFit):
         """The cohort's visits with every missing marker filled, once for each `draw`.
 
         Each is a draw of everything: the parameters, the study's and the person's effects, and the
-        error. Observed values stay as they are. Someone who lacks a covariate stays unfilled.
+        error. Observed values stay as they are. Someone who lacks a covariate stays unfilled, and
+        so does a visit without an age, or over five years beyond the ages of the fit.
 
         Args:
             cohort: The fitted cohort, or other people from the same studies.
@@ -217,9 +216,12 @@ class PooledFit(SampledFit):
             limits: A marker's least and greatest possible values. One that was never negative in
                 the fit is kept above zero.
         """
+        ages = as_list("ages", ages)
         imputation.check_request(cohort, draws, ages)
         imputation.require_covered(np.array(ages, float), self.ages)
         bounds = imputation.bounds(self.scaling, self.sample.cohort, limits or {})
         population = list(self.population_draws(draws))
         rng = np.random.default_rng(seed)
-        return imputation.impute(self.model, self.scaling, population, cohort, ages, bounds, rng)
+        return imputation.impute(
+            self.model, self.scaling, population, cohort, ages, bounds, self.ages, rng
+        )

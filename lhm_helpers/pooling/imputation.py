@@ -39,7 +39,6 @@ def check_request(cohort: Cohort, draws: int, ages: Sequence[float]) -> None:
             raise InputError(f"The imputed data has a column {name!r} of its own. Rename yours.")
     if (len(cohort.person) + len(ages) * len(cohort.people)) * draws > MOST_ROWS:
         raise InputError(f"That makes over {MOST_ROWS:,} rows. Ask for fewer draws, or fewer ages.")
-    age_at_visits(cohort, np.ones(len(cohort.person), bool))
 
 
 def bounds(
@@ -50,7 +49,8 @@ def bounds(
     ends = np.array(
         [np.where(np.nanmin(values, axis=0) >= 0, 0, -np.inf), np.full(values.shape[1], np.inf)]
     )
-    for name, (low, high) in limits.items():
+    for name, (least, most) in limits.items():
+        low, high = -np.inf if least is None else least, np.inf if most is None else most
         require_choice("limits", name, scaling.markers)
         m = scaling.markers.index(name)
         if not low <= np.nanmin(values[:, m]) <= np.nanmax(values[:, m]) <= high:
@@ -92,7 +92,8 @@ def _with_ages(
     cohort: Cohort, scaling: Scaling, ages: Sequence[float]
 ) -> tuple[Cohort, np.ndarray, np.ndarray]:
     """The cohort with empty visits at these ages, every visit's age, and which were added."""
-    age = age_at_visits(cohort, np.ones(len(cohort.person), bool))
+    measured = ~np.isnan(marker_values(cohort, scaling.markers, ())).all(axis=1)
+    age = age_at_visits(cohort, measured)
     wanted = pd.MultiIndex.from_product([range(len(cohort.people)), np.unique(ages).astype(float)])
     wanted = wanted[~wanted.isin(pd.MultiIndex.from_arrays([cohort.person, age]))]
     person, new_age = (wanted.get_level_values(k).to_numpy() for k in range(2))
@@ -117,11 +118,14 @@ def impute(
     cohort: Cohort,
     ages: Sequence[float],
     ends: np.ndarray,
+    seen: np.ndarray,
     rng: np.random.Generator,
 ) -> pd.DataFrame:
-    """See `PooledFit.impute`."""
+    """See `PooledFit.impute`. `seen` are the ages in the fit."""
     cohort, age, added = _with_ages(cohort, scaling, ages)
-    usable = Usable.of(cohort, lacking(cohort, *(design.terms for design in scaling.designs)))
+    unusable = lacking(cohort, *(design.terms for design in scaling.designs))
+    unusable["no age near those of the fit"] = ~((seen.min() - 5 <= age) & (age <= seen.max() + 5))
+    usable = Usable.of(cohort, unusable)
     age, person = age[usable.rows], usable.person
     data = scaling.arrays(model, usable.cohort)
     visit, marker = np.nonzero(np.isnan(scaling.standard(usable.cohort)))

@@ -1,6 +1,6 @@
 """Rubin's rules, for combining one analysis over several imputed data sets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,16 @@ from scipy.special import stdtr, stdtrit
 from lhm_helpers.errors import InputError
 
 
-def combine_imputations(summaries: Sequence[pd.DataFrame], freedom: float = np.inf) -> pd.DataFrame:
-    """One summary from each imputation's `part`, `term`, `estimate` and `se`.
+def _names(summary: pd.DataFrame) -> pd.DataFrame:
+    """What says which row is which: the columns of text, and an index of text."""
+    whole = summary.reset_index(drop=pd.api.types.is_integer_dtype(summary.index))
+    return whole.select_dtypes(exclude=["number", "bool"]).drop(
+        columns=["status", "notes"], errors="ignore"
+    )
+
+
+def combine_imputations(summaries: Iterable[pd.DataFrame], freedom: float = np.inf) -> pd.DataFrame:
+    """One summary from each imputation's `estimate` and `se`. Columns of text name the rows.
 
     With m estimates of variance B and mean squared error U, the variance is T = U + (1 + 1/m) B.
     Intervals use the degrees of freedom `df` of Barnard and Rubin (1999, Biometrika 86:948).
@@ -19,16 +27,18 @@ def combine_imputations(summaries: Sequence[pd.DataFrame], freedom: float = np.i
     Args:
         freedom: The degrees of freedom that the analysis would have with nothing missing.
     """
+    summaries = list(summaries)
     count = len(summaries)
+    if not all(
+        isinstance(each, pd.DataFrame) and {"estimate", "se"} <= set(each) for each in summaries
+    ):
+        raise InputError(
+            "Give a list of frames, one for each imputation, with `estimate` and `se`."
+        )
     if count < 2 or not freedom > 0:
         raise InputError("Rubin's rules need at least two imputations, and freedom above zero.")
-    names = summaries[0][[key for key in ("part", "term") if key in summaries[0]]].reset_index(
-        drop=True
-    )
-    if not all(
-        len(each) == len(names) and (each[names.columns].to_numpy() == names.to_numpy()).all()
-        for each in summaries
-    ):
+    names, *others = map(_names, summaries)
+    if not all(names.equals(each) for each in others):
         raise InputError("The summaries must have the same rows, in the same order.")
     estimates, errors = (
         np.array([each[key] for each in summaries], float) for key in ("estimate", "se")

@@ -83,7 +83,7 @@ def _plain_fit(_: None, item: tuple[Growth, str], rng: np.random.Generator) -> d
 
 
 def plain_fits(studies: list[tuple[Growth, str]], seed: int, store: Store) -> pd.DataFrame:
-    """For each of these studies that has 100 people: its greatest R-hat, and its errors in years."""
+    """For each study here of 100 people: its greatest R-hat, and its errors in years."""
     chosen = [each for each in studies if each[0].people == PEOPLE]
     return pd.DataFrame(
         map_tasks(_plain_fit, None, chosen, label="Plain fits", seed=seed, store=store)

@@ -38,8 +38,9 @@ def recovery(fit: PooledFit, cohort: Cohort, whole: pd.DataFrame, seed: int = 0)
     """A row for each value that `whole` has and `cohort` lacks, with what was imputed for it."""
     markers, rows = list(fit.scaling.markers), cohort.visits.index
     real = whole[markers].to_numpy()[rows]
-    visit, marker = np.nonzero(cohort.visits[markers].isna().to_numpy() & ~np.isnan(real))
     imputed = fit.impute(cohort, _DRAWS, seed=seed)[markers].to_numpy()
+    hidden = cohort.visits[markers].isna().to_numpy() & ~np.isnan(real)
+    visit, marker = np.nonzero(hidden & ~np.isnan(imputed[: len(rows)]))
     draws = imputed.reshape(_DRAWS, len(rows), -1)[:, visit, marker]
     ordered, real = np.sort(draws, axis=0), real[visit, marker]
     return pd.DataFrame(

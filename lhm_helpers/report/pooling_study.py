@@ -1,6 +1,7 @@
 """The study file of the pooling chapter."""
 
 import warnings
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,7 +10,10 @@ from pydantic import Field
 
 from lhm_helpers.cohort.ages import age_at_visits
 from lhm_helpers.cohort.cohort import Cohort
+from lhm_helpers.cohort.columns import plain
+from lhm_helpers.cohort.formats import options_used, read_file
 from lhm_helpers.cohort.pool import pool_cohorts
+from lhm_helpers.cohort.wide import names_of
 from lhm_helpers.errors import FitWarning, InputError
 from lhm_helpers.pooling import imputation
 from lhm_helpers.pooling.fit import fit_pooled, prepare
@@ -70,12 +74,30 @@ class PoolingStudy(Study):
                 "With a file for each study, `data` names the studies and each file stands alone. "
                 "Leave out subjects, and study under columns."
             )
+        paths = {name: self.files[file] for name, file in self.data.items()}
+        options = {
+            name: self._options_for(path, paths.values()) | {"data": self.data[name]}
+            for name, path in paths.items()
+        }
         return pool_cohorts(
-            {
-                name: self.model_copy(update={"data": file}).read()
-                for name, file in self.data.items()
-            }
+            {name: self.model_copy(update=own).read() for name, own in options.items()}
         )
+
+    def _options_for(self, path: Path, every: Collection[Path]) -> dict[str, Any]:
+        """Changes that spare one file the options which are meant only for others."""
+        others = set().union(*map(options_used, every)) - options_used(path)
+        changes: dict[str, Any] = dict.fromkeys(others)
+        if isinstance(self.missing, dict):
+            foreign = set().union(*map(self._names_in, every)) - self._names_in(path)
+            changes["missing"] = {
+                name: codes for name, codes in self.missing.items() if plain(name) not in foreign
+            }
+        return changes
+
+    def _names_in(self, path: Path) -> set[str]:
+        wanted = [name for name in self.columns.model_dump().values() if name]
+        headings = read_file(path, wanted, self.encoding, self.sheet, None).frame.columns
+        return {name for heading in headings for name in names_of(str(heading), self.wide)}
 
     def fit(self, cohort: Cohort, store: Store = None, **changes: Any) -> PooledFit:
         """The study's fit, with these options changed. Its caller must look at its status."""
