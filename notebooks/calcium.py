@@ -567,6 +567,11 @@ run.say(
     f"The bias passes a year for onset, or a quarter of one for doubling time, with: {'; '.join(broken).lower()}."
 )
 
+# %% [markdown] tags=["book-only", "section:stresses"]
+# People who never calcify do little harm to the two means, even undeclared, because the model takes
+# them for false zeros. The means then describe those who do calcify. But the forecast for anyone with
+# a zero would be wrong, so such a fit withholds it: see Exercise 3.
+
 # %% [markdown] tags=["book-only"]
 # ## Where we differ from the paper
 #

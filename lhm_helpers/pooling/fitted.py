@@ -124,10 +124,10 @@ class PooledFit(SampledFit):
         return f"{len(self.scaling.studies)} studies, {super()._counts()}"
 
     def _remarks(self) -> list[str]:
-        origin = 0 if self.model.as_published else self.model.reference
         notes = [
-            f"Fixed levels are at age {origin:g}, and people's at {self.model.reference:g}. Slopes "
-            "are by the year, and a window's adds to the overall one."
+            f"Levels are at age {self.model.reference:g}"
+            + ", but fixed and study levels at age 0" * self.model.as_published
+            + ". Slopes are by the year, and a window's adds to the overall one."
         ]
         if self.scaling.logged:
             notes.append(f"On the log scale: {', '.join(self.scaling.logged)}.")

@@ -67,7 +67,9 @@ def test_maths_figures_and_links_work_on_a_phone(page, name):
             assert not link.fragment or f'id="{unquote(link.fragment)}"' in target, link
 
 
-def test_search_finds_a_chapter(page):
+def test_search_finds_a_chapter(browser):
+    # Opened as files, the results have no excerpts: a browser will not fetch those.
+    page = browser.new_page(offline=True)
     page.goto(f"{(SITE / 'search.html').as_uri()}?q=doubling")
     page.locator("#search-results a[href*='notebooks/calcium']").first.wait_for()
 
