@@ -515,35 +515,40 @@ if size != "paper":
 #
 # With one scan each, the hurdle model and its growth half are more biased for us than in the paper.
 # We kept nearly every fit, where the author had to drop a third. Were his losses a random third? To
-# see, we fit the studies of 100 people as he did: by NUTS, with two parameters for each person.
+# see, we fit the studies of 100 people in his way: by NUTS, with two parameters for each person.
 
 # %% tags=["book-only", "section:experiment", "hide-input"]
 if size == "paper":
     run.save("survivors", plain := survivors.plain_fits(paper_studies(), study.seed, run.store))
 else:
     plain = run.paper_table("survivors")
-kept = plain["r_hat"] <= survivors.MOST_R_HAT
 ours = experiment.query("design == 'cross' and model == 'log_positive_i'")
-groups = {f"Our fits, {name} priors": rows for name, rows in ours.groupby("priors")}
-groups |= {"Plain fits, all": plain, "Plain fits that converge": plain[kept]}
+groups = {"Ours, all": ours, "Plain, all": plain}
+groups |= {
+    f"Plain, R-hat at most {most}": plain[plain["r_hat"] <= most] for most in (1.5, 1.2, 1.05)
+}
 run.show(
     tables.group_biases(groups),
     "The growth half's bias in years (standard error). The paper has -5.9 (0.3) and 1.1 (0.1). Kept from lhm run calcium --size paper.",
 )
-failing = 1 - kept.groupby(plain["priors"]).mean()
+failing = (plain["r_hat"] > 1.05).groupby(plain["priors"]).mean()
 run.say(
-    f"Our four figures are up to {compared[apart]['z'].abs().max():.1f} combined standard errors from the paper's.",
-    f"At an R-hat of {survivors.MOST_R_HAT}, the plain sampler loses {failing['regularizing']:.0%} of its fits under the",
-    f"regularizing priors, and {failing['simulation']:.0%} under those that know the truth. The first are the more",
-    "biased, so dropping them flatters the model. We do not know which fits the author lost, but losses",
-    "like these would account for the gap. Scoring only the people with a positive scan would not: the",
-    f"bias of doubling time would still be {ours['doubling_time_if_positive'].mean():.2f}.",
+    "They are not random. Kept whole, the plain fits agree with ours. The more that are dropped, the",
+    "smaller the bias looks, because the most biased fits are those that fail: at an R-hat of 1.05,",
+    f"{failing['regularizing']:.0%} under the regularizing priors, and {failing['simulation']:.0%} under those that know the truth.",
 )
-for row in compared[apart].query("model == 'log_positive_i'").itertuples():
-    errors = plain.loc[kept, row.measure]
-    limits = {"tolerance": 3 * np.hypot(errors.sem(), row.paper_se), "basis": "3 combined SEs"}
-    name = f"Table IV, cross: the growth half's {row.measure.replace('_', ' ')}, in plain fits that converge"
-    checks.add(name, "paper", expected=row.paper_bias, ours=errors.mean(), **limits)
+run.say(
+    "The paper's figures lie between keeping every fit and keeping only the good ones. So dropped fits",
+    "can account for the gap, though we do not know which the author lost, and cannot show that they do.",
+    "Scoring only the people with a positive scan cannot: the bias of doubling time would still be",
+    f"{ours['doubling_time_if_positive'].mean():.2f}. Our four figures are up to {compared[apart]['z'].abs().max():.1f} combined standard",
+    "errors from the paper's, and the validation table leaves them out of its Table IV rows.",
+)
+for part in ("onset", "doubling_time"):
+    same, theirs = ours.query("people == 100")[part], plain[part]
+    limits = {"tolerance": 3 * np.hypot(same.sem(), theirs.sem()), "basis": "3 combined SEs"}
+    name = f"Growth half's bias of {part.replace('_', ' ')}, against all the plain fits"
+    checks.add(name, "reference", expected=theirs.mean(), ours=same.mean(), **limits)
 
 # %% [markdown] tags=["book-only", "section:stresses"]
 # ## Where the model breaks
@@ -591,8 +596,8 @@ run.say(
 # %% [markdown] tags=["book-only"]
 # ## Validation
 #
-# A **truth** row recovers what was simulated, and a **paper** row reproduces a published figure. If a
-# row fails, the book does not build. The tests also compare the likelihood with a brute-force sum,
+# A **truth** row recovers what was simulated, a **paper** row reproduces a published figure, and a
+# **reference** row agrees with other software. If a row fails, the book does not build. The tests also compare the likelihood with a brute-force sum,
 # and the posterior with a plain PyMC model.
 
 # %% tags=["book-only", "nbval-check-output", "hide-input"]

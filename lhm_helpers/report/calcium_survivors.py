@@ -14,7 +14,7 @@ from lhm_helpers.calcium.scans import decades, years
 from lhm_helpers.synthetic.calcium import Growth
 from lhm_helpers.tasks import Store, map_tasks
 
-PEOPLE, MOST_R_HAT = 100, 1.05
+PEOPLE = 100
 
 
 @cache

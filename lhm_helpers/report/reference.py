@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import textwrap
 from collections.abc import Iterable
 from typing import Any
 
@@ -151,7 +152,12 @@ def api_page() -> str:
         thing = getattr(lhm_helpers, name)
         lines += [f"## `{name}`", ""]
         if inspect.isfunction(thing):
-            lines += ["```text", _call(name, thing), "```", ""]
+            lines += [
+                "```text",
+                textwrap.fill(_call(name, thing), 76, subsequent_indent="    "),
+                "```",
+                "",
+            ]
         lines += _prose(thing) + (_members(thing) if inspect.isclass(thing) else [])
     lines += ["## What a fit gives", ""]
     for kind in (JointFit, ProcessFit, BackwardFit, CalciumFit, CompositeFit, PooledFit):
