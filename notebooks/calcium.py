@@ -207,7 +207,7 @@ run.say(
 # however many people there are.
 
 # %% tags=["section:model"]
-fit = study.fit(cohort)
+fit = study.fit(cohort, store=run.store)
 fit.require_converged()
 
 # %% tags=["section:model", "hide-input"]
@@ -361,7 +361,7 @@ for model, label in MODELS.items():
         options["doubling_covariates"] = None
     if model.startswith("logit") or model == "log_plus_one":
         options["onset_score"] = 1
-    fits[label] = study.fit(cohort, **options)
+    fits[label] = study.fit(cohort, store=run.store, **options)
 compared = tables.side_by_side(fits)
 caption = "Each model's answer in years, with 95% intervals. The sampled ones have wide priors."
 run.table("models", compared, caption, tables.two_means(compared, "Model"))
@@ -387,7 +387,7 @@ changes = {
     "Everyone calcifies" if study.never else "Some never calcify": {"never": not study.never},
     "Priors on noise and spread a third as wide": {"priors": Priors(person=(1, 0.1), noise=0.1)},
 }
-fits = {label: study.fit(cohort, **options) for label, options in changes.items()}
+fits = {label: study.fit(cohort, store=run.store, **options) for label, options in changes.items()}
 varied = tables.side_by_side(fits)
 shown = tables.two_means(varied, "Assumption")
 noise = pd.DataFrame(each.row("scan", "noise") for each in fits.values())

@@ -1,5 +1,7 @@
 """`fit_calcium`, and what can be asked of a fit."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import arviz as az
@@ -124,6 +126,26 @@ def test_results_do_not_depend_on_units_row_order_or_cores(clinic, fit):
     scans = clinic[0].assign(cac=clinic[0]["cac"] * 8).sample(frac=1, random_state=0)
     other = lhm.fit_calcium(read(scans), "cac", "male", onset_score=8, jobs=1).summary()
     assert ((other["estimate"] - fit.summary()["estimate"]) / other["se"]).abs().max() < 0.2
+
+
+def test_a_stored_fit_is_reused_by_another_process_but_not_for_other_data(tmp_path):
+    scans, store = Growth(30).simulate(0)[0], tmp_path / "store"
+    scans.to_csv(tmp_path / "scans.csv", index=False)
+    program = (
+        "import sys, lhm_helpers as lhm; cohort = lhm.read_cohort(sys.argv[1], id='id', age='age');"
+    )
+    program += "lhm.fit_calcium(cohort, 'cac', 'male', store=sys.argv[2])"
+    subprocess.run([sys.executable, "-c", program, tmp_path / "scans.csv", store], check=True)
+    fits = [
+        lhm.fit_calcium(read(tmp_path / "scans.csv"), "cac", "male", store=each)
+        for each in (store, None)
+    ]
+    assert len(list(store.iterdir())) == 1
+    pd.testing.assert_frame_equal(
+        fits[0].predict_people(draws=50), fits[1].predict_people(draws=50)
+    )
+    lhm.fit_calcium(read(scans.head(29)), "cac", "male", store=store)
+    assert len(list(store.iterdir())) == 2
 
 
 def test_continuous_and_categorical_covariates_act_where_they_are_asked_to(clinic):

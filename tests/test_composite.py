@@ -190,6 +190,23 @@ def test_an_outcome_against_the_score_is_reported_under_either_prior(tests):
         fit_to(tests, higher_is_better=BETTER[:2], as_published=True)
 
 
+@pytest.mark.parametrize("rank", [1, 2])
+def test_with_as_many_scores_as_outcomes_the_fit_is_least_squares(tests, rank):
+    visits = tests.query("time == 0").dropna(subset=OUTCOMES)
+    fit = fit_to(
+        visits,
+        outcomes=OUTCOMES[:rank],
+        ordinal={"hypertension": [0, 1]},
+        higher_is_better=False,
+        rank=rank,
+    )
+    ours = fit.coefficients().merge(
+        comparison.least_squares(fit.problem, False), on=["predictor", "outcome"]
+    )
+    assert ((ours["estimate_x"] - ours["estimate_y"]) / ours["se_y"]).abs().max() < 0.25
+    assert (ours["se_x"] / ours["se_y"]).to_numpy() == pytest.approx(1, abs=0.1)
+
+
 def test_splines_categories_and_slopes_can_be_fitted(tests):
     fit = fit_to(tests, "spline(age, 3) + C(snca)", slopes=True)
     assert len(fit.weights()) == 3 + 2 + 1

@@ -5,7 +5,7 @@ import numpy as np
 from lhm_helpers.calcium import kernel
 from lhm_helpers.calcium.classical import ClassicalFit, fit_classical
 from lhm_helpers.calcium.fitted import CalciumFit
-from lhm_helpers.calcium.posterior import Likelihood, sample_parts
+from lhm_helpers.calcium.posterior import Likelihood, stored_parts
 from lhm_helpers.calcium.priors import Priors
 from lhm_helpers.calcium.scans import Covariates, Scans
 from lhm_helpers.cohort import design
@@ -13,7 +13,7 @@ from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.usable import refuse_clusters
 from lhm_helpers.errors import InputError, require_choice
 from lhm_helpers.numerics.sampling import Diagnostics
-from lhm_helpers.tasks import check_jobs
+from lhm_helpers.tasks import Store, check_jobs
 
 # Each model's name in a table.
 MODELS = {
@@ -61,6 +61,7 @@ def fit_calcium(
     as_published: bool = False,
     seed: int | np.random.Generator = 0,
     jobs: int | None = None,
+    store: Store = None,
 ) -> CalciumFit | ClassicalFit:
     """Estimate the age at which a calcium score starts, and how fast it then doubles.
 
@@ -80,6 +81,7 @@ def fit_calcium(
         priors: For the sampled models. The default ones are wide.
         as_published: The paper's proposal: the "linked" model, under its regularizing priors.
         jobs: How many cores to use. By default, all.
+        store: A folder in which finished draws are kept, so that a killed run does not redo them.
     """
     if as_published and (model not in (None, "linked") or priors is not None):
         raise InputError(
@@ -116,7 +118,7 @@ def fit_calcium(
             Likelihood(kind, onset, pace, onset_score, never, prefix)
             for kind, prefix in zip(SAMPLED[model], ["onset", "presence"], strict=False)
         )
-        idata = sample_parts(parts, scans, priors, np.random.default_rng(seed), jobs)
+        idata = stored_parts(parts, scans, priors, np.random.default_rng(seed), jobs, store)
         status, diagnostics = "ok", Diagnostics.of(idata)
         if not diagnostics.meets():
             status = (

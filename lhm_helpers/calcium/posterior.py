@@ -14,6 +14,7 @@ from lhm_helpers.calcium.kernel import CENSORED, GROWTH, LINKED, LOGIT
 from lhm_helpers.calcium.priors import SCORES, Priors
 from lhm_helpers.calcium.scans import Covariates, Scans, years
 from lhm_helpers.numerics.sampling import sample_density
+from lhm_helpers.tasks import Store, map_tasks
 
 # The scalar parameters that a model lacks. The last makes the share who never calcify zero.
 _ABSENT = np.array([0, 0, 0, 1, -600, -600.0])
@@ -224,3 +225,26 @@ def sample_parts(
                 thinned.append(group.isel(draw=kept).assign_coords(draw=range(length)))
         groups[name] = thinned[0] | thinned[1] if name == "sample_stats" else xr.merge(thinned)
     return xr.DataTree.from_dict(groups)
+
+
+def _as_lists(arguments: tuple[Any, ...], _: None, __: np.random.Generator) -> dict[str, Any]:
+    groups = sample_parts(*arguments).children
+    return {name: group.to_dataset().to_dict() for name, group in groups.items()}
+
+
+def stored_parts(
+    parts: Sequence[Likelihood],
+    scans: Scans,
+    prior: Priors,
+    rng: np.random.Generator,
+    jobs: int | None,
+    store: Store,
+) -> xr.DataTree:
+    """`sample_parts`, but taken from the store if it has been done before."""
+    if store is None:
+        return sample_parts(parts, scans, prior, rng, jobs)
+    shared = parts, scans, prior, rng, jobs
+    (groups,) = map_tasks(_as_lists, shared, [None], label="Sampling", jobs=1, store=store)
+    return xr.DataTree.from_dict(
+        {name: xr.Dataset.from_dict(each) for name, each in groups.items()}
+    )
