@@ -63,9 +63,11 @@ from scipy.stats import logistic
 import lhm_helpers as lhm
 from lhm_helpers.report import calcium_experiments as experiments
 from lhm_helpers.report import calcium_survivors as survivors
+from lhm_helpers.report.style import hush_bambi
 from lhm_helpers.report.validation import Validation
 from lhm_helpers.synthetic.calcium import CLINIC, Growth, paper_studies
 
+hush_bambi()
 checks = Validation()
 truth = pd.read_csv(run.synthetic("people.csv"))
 
@@ -116,7 +118,7 @@ run.figure(
 #
 # Among the young, only those with an early onset have a score to take the log of. They lift the
 # left end of the line, which makes it too flat, so it meets the axis too early. Adding 1 to every
-# score brings in the zeros, and flattens it more.
+# score brings in the zeros, but that line is wrong even when everyone is alike.
 
 # %% tags=["book-only", "section:bias", "hide-input"]
 rng, rows = run.rng("bias"), []
@@ -401,6 +403,20 @@ if optional.converged:
         f"Allowed for, the share who never calcify is {never['estimate']:.1%} ({never['lower']:.1%} to {never['upper']:.1%})."
     )
 
+# %% tags=["book-only", "section:sensitivity", "hide-input"]
+once, rows = lhm.read_cohort(cohort.visits.drop_duplicates("id").head(400), age="age"), []
+for mean in (0.1, 0.3, 1.0):
+    each = study.fit(once, priors=Priors(noise=mean))
+    names = [("scan", "noise"), ("doubling_time", "sd of log"), ("onset", "mean")]
+    rows.append([f"{mean:g}", *intervals(pd.DataFrame(each.row(*name) for name in names))])
+run.show(
+    pd.DataFrame(
+        rows, columns=["Prior mean of the noise", "Noise", "SD of log doubling time", "Mean onset"]
+    ),
+    "The clinic's repeat scans measure the noise, so above the priors hardly matter. Here are 400 first "
+    "scans alone. The noise and the SD are both 0.1, but are now poorly known. Mean onset hardly depends on them.",
+)
+
 # %% [markdown] tags=["book-only", "section:experiment"]
 # ## The paper's experiment
 #
@@ -440,7 +456,7 @@ run.table(
 
 # %% tags=["book-only", "section:experiment"]
 small = [each for each in paper_studies(1) if each[0].people in (1, 20, 50)]
-grid = run.by_size(small[1::12], small[::3], paper_studies())
+grid = run.by_size(small[2::11], small[::3], paper_studies())
 live = experiments.paper_experiment(grid, study.seed, run.store)
 experiment = run.full_size("experiment", live)
 
@@ -501,7 +517,7 @@ if size != "paper":
     caption = f"This build's own small grid of {len(grid)} studies, for those with one scan each. Of {fitted} sampled fits, {lost} failed."
     run.show(tables.beside_table_iv(tables.biases(live), "cross"), caption)
     errors = live.query("model == 'censored'")["onset"]
-    limits = {"tolerance": 3, "basis": "3 SEs of four small studies", "sampled": True}
+    limits = {"tolerance": 3, "basis": "wide, as the studies are few", "sampled": True}
     checks.add(
         "Live grid: censored model's bias of onset",
         "truth",
@@ -575,7 +591,8 @@ run.say(
 # %% [markdown] tags=["book-only", "section:stresses"]
 # People who never calcify do little harm to the two means, even undeclared, because the model takes
 # them for false zeros. The means then describe those who do calcify. But the forecast for anyone with
-# a zero would be wrong, so such a fit withholds it: see Exercise 3.
+# a zero would be wrong, so such a fit withholds it: see Exercise 3. Repeat scans do not let them pass
+# for false zeros, and then it is the predictive check of the oldest fifth that warns.
 
 # %% [markdown] tags=["book-only"]
 # ## Where we differ from the paper

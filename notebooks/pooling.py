@@ -59,9 +59,11 @@ from lhm_helpers.pooling.model import Priors
 from lhm_helpers.report import pooling_calibration as calibration
 from lhm_helpers.report import pooling_experiments as experiments
 from lhm_helpers.report.markup import intervals
+from lhm_helpers.report.style import hush_bambi
 from lhm_helpers.report.validation import Validation
 from lhm_helpers.synthetic import lifespan
 
+hush_bambi()
 checks = Validation()
 visits = pd.read_csv(run.synthetic("visits.csv"))
 if size == "quick":

@@ -196,8 +196,10 @@ def test_false_zeros_and_people_who_never_calcify_are_told_apart_by_repeat_scans
     fit = lhm.fit_calcium(read(scans), "cac", never=True)
     for row, real in [(fit.row("onset", "never"), 0.2), (fit.row("scan", "false zero"), 0.05)]:
         assert abs(row["estimate"] - real) < 3.3 * row["se"]
+    advice = predictive_checks(lhm.fit_calcium(read(scans), "cac"))["advice"]
+    assert advice.str.contains("`never`").any()
     with pytest.warns(lhm.FitWarning, match="may never calcify"):
-        default = lhm.fit_calcium(read(scans), "cac")
+        default = lhm.fit_calcium(read(scans.drop_duplicates("id", keep="last")), "cac")
     with pytest.raises(lhm.InputError, match="far too high"):
         default.predict_conversion()
     people = fit.predict_people(draws=200)

@@ -139,7 +139,7 @@ def test_one_well_predicted_outcome_does_not_take_the_score_from_the_many():
     ]
     assert fits[0].row("loading", "test_0")["estimate"] > 0.9
     assert fits[0].row("weight", "age")["lower"] > 0
-    assert ["lack of fit" in fit.notes[-1] for fit in fits] == [True, False]
+    assert ["lack of fit" in " ".join(fit.notes) for fit in fits] == [True, False]
 
 
 def test_weights_and_predictions_are_in_the_users_units(tests, fit):

@@ -227,11 +227,6 @@ def sample_parts(
     return xr.DataTree.from_dict(groups)
 
 
-def _as_lists(arguments: tuple[Any, ...], _: None, __: np.random.Generator) -> dict[str, Any]:
-    groups = sample_parts(*arguments).children
-    return {name: group.to_dataset().to_dict() for name, group in groups.items()}
-
-
 def stored_parts(
     parts: Sequence[Likelihood],
     scans: Scans,
@@ -243,8 +238,19 @@ def stored_parts(
     """`sample_parts`, but taken from the store if it has been done before."""
     if store is None:
         return sample_parts(parts, scans, prior, rng, jobs)
-    shared = parts, scans, prior, rng, jobs
-    (groups,) = map_tasks(_as_lists, shared, [None], label="Sampling", jobs=1, store=store)
+
+    def as_lists(*_: object) -> dict[str, Any]:
+        groups = sample_parts(parts, scans, prior, rng, jobs).children
+        return {name: group.to_dataset().to_dict() for name, group in groups.items()}
+
+    # A design's formula does not hash alike in two processes, so the key is of plain values.
+    designs = [(each.design.values, each.names) for each in (parts[0].onset, parts[0].pace)]
+    key = (
+        [_Density(part, scans, prior).arguments for part in parts],
+        designs,
+        rng.bit_generator.state,
+    )
+    (groups,) = map_tasks(as_lists, key, [None], label="Sampling", jobs=1, store=store)
     return xr.DataTree.from_dict(
         {name: xr.Dataset.from_dict(each) for name, each in groups.items()}
     )

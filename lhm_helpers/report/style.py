@@ -1,4 +1,7 @@
-"""The look of every figure."""
+"""The look of every figure and page."""
+
+import logging
+import warnings
 
 import matplotlib.pyplot as plt
 import seaborn as sns
@@ -28,3 +31,9 @@ def panels(count: int, label: str = "") -> list[Axes]:
     for axis in grid.ravel()[count:]:
         axis.remove()
     return list(grid.ravel()[:count])
+
+
+def hush_bambi() -> None:
+    """Keep bambi's commentary off the page, and a warning about its own use of xarray."""
+    logging.getLogger("bambi").disabled = True
+    warnings.filterwarnings("ignore", "DataTree.ds is deprecated", FutureWarning)
