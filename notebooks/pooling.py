@@ -66,8 +66,6 @@ from lhm_helpers.synthetic import lifespan
 hush_bambi()
 checks = Validation()
 visits = pd.read_csv(run.synthetic("visits.csv"))
-if size == "quick":
-    study = study.model_copy(update={"markers": ["sbp", "dbp"], "log": []})
 
 
 def refit(data, markers=("sbp", "dbp"), **changes):
@@ -141,6 +139,15 @@ checks.add("Table 1: people at full size", "calibration", expected=41_836, ours=
 limits = {"tolerance": 14, "basis": "one visit in each cohort and sex"}
 checks.add(
     "Table 1: visits at full size", "calibration", expected=250_547, ours=len(everyone), **limits
+)
+
+# %% tags=["book-only", "hide-input"]
+chosen = run.by_size(["sbp", "dbp"], ["sbp", "dbp", "hdl", "triglycerides"], study.markers)
+study = study.model_copy(
+    update={"markers": chosen, "log": [name for name in study.log if name in chosen]}
+)
+run.say(
+    f"From here on we fit {len(chosen)} of the markers. The results at full size have all seven."
 )
 
 # %% [markdown] tags=["book-only", "section:idea"]
@@ -703,11 +710,11 @@ checks.require_pass()
 # ## Exercises
 #
 # **1. Borrow from another marker.** Hide MESA's diastolic pressures. How much better are they imputed
-# with systolic pressure in the model than without it?
+# with systolic pressure beside them in the model than with body mass?
 
 # %% tags=["solution", "section:exercises"]
 hidden = experiments.hide(visits, ["dbp"], visits["cohort"] == "MESA")
-for markers in (["dbp"], ["sbp", "dbp"]):
+for markers in (["bmi", "dbp"], ["sbp", "dbp"]):
     values = experiments.recovery(refit(hidden, markers), hidden, visits)
     error = np.sqrt(((values["mean"] - values["real"]) ** 2).mean())
     run.say(f"With {' and '.join(markers)}, the root mean squared error is {error:.1f} mmHg.")

@@ -260,7 +260,9 @@ def _check_clock(rows: Rows, people: pd.DataFrame, roles: dict[str, str]) -> lis
     if "entry" not in people and len(time) and far_from_zero(max(time.min(), 0), end.max()):
         notes.append(
             "Nobody is seen near time 0, where follow-up is taken to begin. "
-            "If it began later, name an entry column."
+            "If it began later, name an entry column. If the times are "
+            "a spreadsheet's day numbers, "
+            "format them as dates."
         )
     if "event" in people:
         had_event = people["event"].to_numpy()[rows.person] != CENSORED
