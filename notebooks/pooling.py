@@ -258,7 +258,7 @@ for number, name in enumerate(study.covariates[:3], 1):
     plt.gcf().legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     run.figure(
         f"by_covariate_{number}",
-        f"Trajectories by {name} in a typical study, with 95% intervals, and all else held as in the pool.",
+        f"Trajectories for each value of the column {name}, in a typical study, with 95% intervals, and all else held as in the pool.",
         "A panel for each marker, with a line and a band for each group.",
     )
 
@@ -305,7 +305,7 @@ for marker, axis in zip(fit.scaling.markers, panels(fit.model.markers), strict=T
     plots.plot_quantiles(quantiles, marker, axis)
 run.figure(
     "errors",
-    "Quantiles of the errors, from the 0.2nd percentile to the 99.8th. Ends that leave the line mean heavy tails.",
+    "Quantiles of the errors in standard deviations, from the 0.2nd percentile to the 99.8th. Ends that leave the line mean heavy tails.",
     "A quantile plot for each marker.",
 )
 _, axes = plt.subplots(1, 2, figsize=(7.4, 3.2), sharey=True)
@@ -349,9 +349,11 @@ for label, broken in [("Model true", False), ("Model broken", True)]:
     )
     plain = {"covariates": [], "trends": []}
     pressures = refit(data, cohort_effects=False, **plain)
-    quantiles = predictive.error_checks(refit(data, ["bmi"], **plain), 20)[0].iloc[0]
+    quantiles = predictive.error_checks(refit(data, ["bmi"], **plain), 100)[0].iloc[0]
     ratios = predictive.error_checks(pressures, 20)[1].query("marker == 'sbp'").set_index("group")
-    studies = predictive.study_correlations(refit(data, ["bmi"], person_effects=False, **plain), 50)
+    studies = predictive.study_correlations(
+        refit(data, ["bmi"], person_effects=False, **plain), 200
+    )
     found[label] = [
         quantiles["observed"] / quantiles["replicated"],
         ratios["ratio"]["ARIC"],
@@ -413,7 +415,7 @@ for marker, axis in zip(pressures, panels(2, "mmHg"), strict=True):
     axis.plot(own["age"], own[marker], ".", alpha=0.5, markersize=4, label="Observed")
     axis.plot(rows["age"], rows["one_draw"], "x", color="C3", markersize=3.5, label="Imputed")
     axis.set(xlabel="Age (years)", title=marker)
-axis.legend()
+plt.gcf().legend(*axis.get_legend_handles_labels(), loc="outside upper center", ncols=2)
 run.figure(
     "young",
     f"One imputation of FOS's deleted ages, as in the paper's Figures 9 and 10. The 95% intervals hold {values['covered'].mean():.0%} of the {len(values)} hidden values.",
@@ -428,7 +430,7 @@ run.table(
     chances,
     "The counterpart of Table 4: with FOS's diastolic pressures deleted, the chance that each of that "
     "marker's fixed effects is above its mean in the complete fit. Near 0.5, it has not moved.",
-    chances.round(2).astype(object).fillna("").astype(str),
+    chances.map(lambda each: f"{each:.2f}".replace("nan", "") if isinstance(each, float) else each),
 )
 
 # %% [markdown] tags=["book-only", "section:coverage"]
@@ -572,8 +574,8 @@ for marker, axis in zip(lifespan.MARKERS, axes := panels(7, "Mean"), strict=True
 plt.gcf().legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
 run.figure(
     "full",
-    "Trajectories in a typical study, at full size. The bands are hardly narrower than with a twenty-fifth "
-    "of the people: there are still only seven studies.",
+    "Trajectories in a typical study, at full size. The bands stay wide however many people there are, "
+    "because there are still only seven studies.",
     "A panel for each marker, with a line and a band for men and for women.",
 )
 for row in fits.itertuples():
@@ -634,8 +636,8 @@ runs = {
     "50 sweeps of warm-up, then 20 kept": predictive.nested_r_hat(
         small, groups, each, store=run.store
     ),
-    "Cold starts, no warm-up, and 2 kept": predictive.nested_r_hat(
-        small, groups, each, lead=0, warm_up=0, kept=2
+    "Cold starts, no warm-up, and 5 kept": predictive.nested_r_hat(
+        small, groups, each, lead=0, warm_up=0, kept=5
     ),
 }
 shown = pd.DataFrame(
@@ -689,7 +691,9 @@ shown["SD of people's slopes"] = intervals(
     pd.DataFrame(each.row("sbp", "person sd, slope") for each in fits.values())
 )
 run.table(
-    "sensitivity", shown, "The priors matter where the data is thin. Slopes are in mmHg a year."
+    "sensitivity",
+    shown,
+    "Priors three to five times tighter or looser change little here. The form of the model matters more at ages that the study never saw. Slopes are in mmHg a year.",
 )
 
 # %% [markdown] tags=["book-only"]

@@ -8,6 +8,7 @@ import pandas as pd
 from arviz_stats.base import array_stats
 
 from lhm_helpers.cohort.describe import SMALLEST_GROUP
+from lhm_helpers.errors import InputError
 from lhm_helpers.pooling import chains
 from lhm_helpers.pooling.fitted import PooledFit, reported
 from lhm_helpers.pooling.imputation import skew_normal, with_people
@@ -152,6 +153,8 @@ def nested_r_hat(
 
     Each of the `groups` runs `lead` sweeps from a cold start, and then splits into `each` chains.
     """
+    if kept < 4 or min(groups, each) < 2:
+        raise InputError("Nested R-hat needs two superchains of two chains, and four kept draws.")
     data = fit.scaling.arrays(fit.model, fit.sample.cohort)
     draws = chains.superchains(fit.model, data, groups, each, lead, warm_up, kept, 0, None, store)
     ids, values = np.repeat(np.arange(groups), each), {}

@@ -41,7 +41,7 @@ def plot_quantiles(table: pd.DataFrame, marker: str, axis: Axes, label: str | No
     rows = table[table["marker"] == marker]
     axis.axline((0, 0), slope=1, color="0.7", lw=0.8, zorder=0)
     axis.plot(rows["replicated"], rows["observed"], "o", markersize=3, label=label)
-    axis.set(xlabel="Replicated error (SDs)", ylabel="Observed", title=marker)
+    axis.set(xlabel="Replicated", ylabel="Observed", title=marker)
     return axis
 
 
