@@ -314,7 +314,7 @@ for label, names, expected, tolerance, basis in [
 # cohorts in which one score is the whole truth, and count how often each 95% interval holds its weight.
 
 # %% tags=["book-only", "section:coverage", "hide-input"]
-live = experiments.weight_coverage(run.by_size(1, 2, 200), 1200, study.seed, run.store)
+live = experiments.weight_coverage(run.by_size(1, 2, 150), 1200, study.seed, run.store)
 results = run.full_size("coverage", live)
 covered = {
     name: coverage(rows[list(ageing.WEIGHTS)])
