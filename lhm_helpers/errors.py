@@ -21,7 +21,7 @@ class InputError(ValueError):
 
 
 class FitWarning(UserWarning):
-    """A fit did not converge, or its standard errors rest on too few clusters."""
+    """A fit did not converge, or has something in its notes that needs attention."""
 
 
 def listing(items: Iterable[object]) -> str:

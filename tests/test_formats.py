@@ -398,3 +398,14 @@ def test_a_column_in_both_tables_is_one_column_in_any_letter_case():
     )
     with pytest.raises(lhm.InputError, match="disagree"):
         lhm.read_cohort(visits, subjects=people, id="id")
+
+
+def test_labels_apply_to_codes_that_are_stored_as_text(tmp_path):
+    path = str(tmp_path / "a.sav")
+    pyreadstat.write_sav(
+        CLEAN.assign(site=["1", "1", "2", "2", "3"]),
+        path,
+        variable_value_labels={"site": {"1": "Ulm", "2": "Bonn", "3": "Kiel"}},
+    )
+    sites = lhm.read_cohort(path, **ROLES).constant("site")
+    assert sites.tolist() == ["Ulm", "Bonn", "Kiel"]

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import zipfile
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -209,4 +210,13 @@ def _statistical(path: Path, reader: str, encoding: str | None, catalog: Path | 
             }
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeDecodeError) as error:
         raise _damaged(path, error) from None
+    # A text column's codes, such as "1", become numbers with its cells.
+    labels = {
+        name: {_number_if_digits(code): label for code, label in own.items()}
+        for name, own in labels.items()
+    }
     return Cells(_numbered(frame), typed=True, labels=labels)
+
+
+def _number_if_digits(code: str | float) -> str | float:
+    return float(code) if isinstance(code, str) and re.fullmatch(r" *-?\d+ *", code) else code

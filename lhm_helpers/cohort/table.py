@@ -55,9 +55,10 @@ def _tidied(column: pd.Series, is_label: bool) -> pd.Series:
 def read_table(
     source: Source, kind: str, wanted: Collection[str], labels: Collection[str], reading: Reading
 ) -> Table:
-    """Read a table. `wanted` helps to find the header and keeps its codes.
+    """Read a table.
 
-    Those in `labels` stay text.
+    The columns in `wanted` help to find the header, and keep their codes. Those in `labels` stay
+    text.
     """
     if isinstance(source, pd.DataFrame):
         name = f"the {kind} table"
@@ -82,17 +83,15 @@ def read_table(
     }
     free = [heading for heading in typed if columns.plain(heading) not in stay]
     words, decimal = [heading for heading in free if typed[heading].dtype == "str"], "."
-    if raw.typed:
-        # Text among real numbers follows no locale, so a comma in it could mean anything.
-        words = [heading for heading in words if not typed[heading].str.contains(",").any()]
-    else:
+    if not raw.typed:
         decimal = columns.decimal_mark((typed[each] for each in words), name, raw.separator == ",")
     emptied, limited, meanings = {}, {}, raw.labels if reading.value_labels else {}
     for heading, column in typed.items():
         names, own = names_of(heading, reading.wide), meanings.get(heading, {})
         declared = codes.declared(reading.missing, names, heading in free)
         column, emptied[heading] = codes.without_missing(column, declared, decimal, own)
-        if heading in words:
+        # Text among real numbers follows no locale, so a comma in it could mean anything.
+        if heading in words and not (raw.typed and column.str.contains(",").any()):
             column, limited[heading] = codes.as_numbers(column, decimal, reading.detection_limits)
         if own and heading in free:
             column = codes.labelled(column, own, keep_codes=bool(names & roles))
