@@ -39,7 +39,7 @@ if __name__ == "__main__":
     ]
     print(
         f"Effective draws a second: {rates[0]:.0f}, against {rates[1]:.1f} in "
-        f"{theirs:.0f} s: {rates[0] / rates[1]:.0f}x",
+        f"{theirs:.0f} s: {rates[0] / rates[1]:.1f}x",
         flush=True,
     )
 
