@@ -71,7 +71,8 @@ def test_nuts_takes_over_and_agrees_when_the_quick_sampler_gives_up(monkeypatch)
 
 def test_a_fit_whose_chains_disagree_has_no_estimates(monkeypatch):
     monkeypatch.setattr(sampling, "longer_and_longer", lambda *_: [])
-    monkeypatch.setattr(sampling, "_TRIES", [(20, 20, 0.8)])
+    monkeypatch.setattr(sampling, "_USUAL", (20, 20, 0.8))
+    monkeypatch.setattr(sampling, "_CAREFUL", [])
     with pytest.warns(lhm.FitWarning, match="did not converge"):
         failed = lhm.fit_calcium(read(Growth(30).simulate(0)[0]), "cac")
     assert failed.summary()["estimate"].isna().all()

@@ -89,17 +89,22 @@ def test_the_covariances_of_people_and_visits_are_recovered():
 def test_the_published_posterior_is_that_of_the_row_by_row_model(tests):
     import pymc as pm
 
-    ours = fit_to(tests.head(250), as_published=True)
+    # Nobody is at the last level, so the climb to it leans on the prior and on its Jacobian.
+    ours = fit_to(tests.head(250).replace({"exercise": {4: 3}}), as_published=True)
     with plain_model(ours.problem):
         theirs = pm.sample(
             2000, chains=4, nuts_sampler="nutpie", random_seed=0, progressbar=False, quiet=True
         )
+    steps = theirs["posterior"]["zeta_0"].mean(["chain", "draw"]).to_numpy()
+    assert ours.draws("share")[:, -4:].mean(axis=0) == pytest.approx(steps, abs=0.025)
     theirs = theirs["posterior"]["coefficient"].to_numpy().reshape(8000, -1)
     mine = ours.draws("coefficient").reshape(-1, theirs.shape[1])
     assert (mine.mean(axis=0) - theirs.mean(axis=0)) / theirs.std(axis=0) == pytest.approx(
         0, abs=0.12
     )
-    assert mine.std(axis=0) == pytest.approx(theirs.std(axis=0), rel=0.1)
+    # That climb has a long tail, in which a few draws decide a standard deviation.
+    widths = [np.ptp(np.quantile(each, [0.1, 0.9], axis=0), axis=0) for each in (mine, theirs)]
+    assert widths[0] == pytest.approx(widths[1], rel=0.1)
 
 
 def test_every_draw_is_normalised_and_the_posterior_goes_to_arviz(fit):
@@ -241,7 +246,8 @@ def test_least_squares_uses_dummies_against_the_first_level(tests):
 
 
 def test_a_fit_whose_chains_disagree_has_no_estimates(tests, monkeypatch):
-    monkeypatch.setattr(sampling, "_TRIES", [(20, 20, 0.8)])
+    monkeypatch.setattr(sampling, "_BOLD", (20, 20, 0.8))
+    monkeypatch.setattr(sampling, "_CAREFUL", [])
     with pytest.warns(lhm.FitWarning, match="did not converge"):
         failed = fit_to(tests)
     assert failed.summary()["estimate"].isna().all()

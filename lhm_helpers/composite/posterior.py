@@ -5,6 +5,8 @@ predictor's weight is shared among its steps by a flat Dirichlet (Schalkamp et a
 
 A M and B inv(M)' fit alike for any M, which leaves a long, bent ridge. So the sampler moves
 C B0 in place of A, where B0 is a fixed first guess at B, and the priors carry the Jacobian.
+Likewise, the data fixes an ordinal's linear trend far better than its whole climb if its last level
+is rare. So the sampler moves that trend.
 """
 
 from functools import cache
@@ -20,7 +22,7 @@ from scipy.linalg import block_diag
 
 from lhm_helpers.composite.evidence import Evidence
 from lhm_helpers.composite.misfit import alternate
-from lhm_helpers.numerics.sampling import Diagnostics, sample_whitened
+from lhm_helpers.numerics.sampling import Diagnostics, mode_and_root, sample_whitened
 from lhm_helpers.numerics.uncertainty import jacobian
 
 LOADING_SD = 0.25
@@ -57,7 +59,10 @@ def reduced_rank_model(published: bool) -> pm.Model:
         point = start + data("spread", 2, 2) @ pm.Flat("move", shape=start.shape)
         rank, count, cut = guess.shape[1], belongs.shape[1], start.shape[0] - stepped.shape[1]
         both, logs = point[:cut].reshape((-1, rank)), point[cut:]
-        projected, rest = both[:count], both[count:]
+        gammas = pt.exp(stepped @ logs)
+        share = gammas / (belongs @ (gammas @ belongs))
+        trend = (share * data("leverage", 2)) @ belongs
+        projected, rest = both[:count] / trend[:, None], both[count:]
         if published:
             loadings = pt.exp(rest)
             mixing, size = _inverse_and_size(loadings.T @ guess / guess.shape[0])
@@ -75,14 +80,18 @@ def reduced_rank_model(published: bool) -> pm.Model:
             prior = pm.logp(pm.Normal.dist(0, 1), rest).sum() + count * pt.log(size)
             weights = projected @ root
         prior += pm.logp(pm.Laplace.dist(0, scale), weights).sum() + (logs - pt.exp(logs)).sum()
-        pm.Potential("prior", prior)
+        pm.Potential("prior", prior - rank * pt.log(trend).sum())
 
-        gammas = pt.exp(stepped @ logs)
-        share = gammas / (belongs @ (gammas @ belongs))
         rows = share[:, None] * (belongs @ (weights if published else projected))
-        c = (rows @ loadings.T).ravel()
+        matrix = rows @ loadings.T
+        c = matrix.ravel()
         # -c' P c / 2 + c' g, written so that its gradient needs no second product with P.
-        pulled = disconnected_grad(data("precision", 2, 2) @ c)
+        if published:
+            # Independent errors leave P a block for each outcome.
+            pulled = (data("blocks", 2, 2, 2) * matrix.dimshuffle(0, "x", 1)).sum(axis=0).ravel()
+        else:
+            pulled = data("precision", 2, 2) @ c
+        pulled = disconnected_grad(pulled)
         pm.Potential(
             "likelihood", c @ (data("linear", 2) - pulled) + disconnected_grad(c @ pulled) / 2
         )
@@ -102,6 +111,12 @@ def _compiled(published: bool) -> tuple[Any, list[str]]:
     outputs = [value, pt.grad(value, arguments[0])]
     function = pm.compile(arguments, outputs, mode="NUMBA", on_unused_input="ignore")
     return function.vm.jit_fn, [each.name for each in inputs]
+
+
+def _leverage(x: np.ndarray, belongs: np.ndarray) -> np.ndarray:
+    """Each column's slope on its predictor with evenly spaced levels, kept clear of zero."""
+    even = x @ (belongs / belongs.sum(axis=0)) @ belongs.T
+    return 0.05 + 0.95 * (x * even).sum(axis=0) / np.maximum((even**2).sum(axis=0), 1e-9)
 
 
 def _first_guess(
@@ -175,7 +190,8 @@ def sample_posterior(
 ) -> tuple[xr.DataTree, Diagnostics]:
     """Draws of `weight`, `loading`, `coefficient` (their product) and each column's `share`.
 
-    At rank 2, convergence is judged on the coefficients: the scores may be hard to tell apart.
+    At rank 1, convergence is judged on the weights and loadings. At rank 2 it is judged on their
+    product, since the scores may be hard to tell apart.
     """
     plain, count = x.shape[1] - sum(steps), len(evidence.offset)
     belongs = sharing(plain, steps)
@@ -188,37 +204,47 @@ def sample_posterior(
         "across": axes[:, rank:],
         "belongs": belongs,
         "stepped": stepped,
+        "leverage": _leverage(x, belongs),
     }
     data |= {"start": start, "spread": spread, "weight_scale": np.array(weight_scale)}
     data |= {"precision": evidence.precision, "linear": evidence.linear}
+    data["blocks"] = np.einsum("pkqk->pqk", evidence.precision.reshape(2 * [len(belongs), count]))
     function, names = _compiled(published)
     arguments = [np.array(data[name], float, order="C") for name in names]
-    scores: dict[str, Any] = {}
+    others: dict[str, Any] = {}
 
     def density(move: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = function(move, *arguments)
         return float(value), gradient
 
+    # The first guess knows nothing of the steps, so the shape at the mode corrects it. With two
+    # scores the mode can lie at the narrow end of a ridge, where its shape misleads.
+    if rank == 1:
+        mode, root = mode_and_root(density, np.zeros((1, len(start))), 0.7, 0.25)
+        start, spread = start + spread @ mode, spread @ root
+        arguments[names.index("start")], arguments[names.index("spread")] = start, spread
+
     def posterior(moves: np.ndarray) -> xr.Dataset:
         both, logs = np.split(start + moves @ spread.T, [len(start) - stepped.shape[1]], axis=-1)
         a, rest = np.split(both.reshape(*moves.shape[:2], -1, rank), [belongs.shape[1]], axis=-2)
         b = np.exp(rest) if published else axes[:, :rank] + axes[:, rank:] @ rest
-        a = a @ np.linalg.inv(b.mT @ axes[:, :rank] / count)
         gammas = np.exp(logs @ stepped.T)
         share = gammas / (gammas @ belongs @ belongs.T)
+        trend = (share * data["leverage"]) @ belongs
+        a = a / trend[..., None] @ np.linalg.inv(b.mT @ axes[:, :rank] / count)
         weight, loading = _identified(a, b, share[..., None] * (belongs @ a), x, axes)
-        scores["weight"] = ("chain", "draw", "predictor", "score"), weight
-        scores["loading"] = ("chain", "draw", "outcome", "score"), loading
-        judged = {
-            "coefficient": (("chain", "draw", "predictor", "outcome"), a @ b.mT),
-            "share": (("chain", "draw", "column"), share),
+        scores = {
+            "weight": (("chain", "draw", "predictor", "score"), weight),
+            "loading": (("chain", "draw", "outcome", "score"), loading),
         }
+        products = {"coefficient": (("chain", "draw", "predictor", "outcome"), a @ b.mT)}
+        judged, unjudged = (scores, products) if rank == 1 else (products, scores)
+        others.update(unjudged)
         return xr.Dataset(
-            judged | (scores if rank == 1 else {}),
+            judged | {"share": (("chain", "draw", "column"), share)},
             {"chain": range(len(a)), "draw": range(a.shape[1])},
         )
 
-    idata = sample_whitened(density, len(start), posterior, rng)
-    diagnostics = Diagnostics.of(idata)
-    idata["posterior"] = idata["posterior"].to_dataset().assign(scores)
+    idata, diagnostics = sample_whitened(density, len(start), posterior, rng, bold=rank == 1)
+    idata["posterior"] = idata["posterior"].to_dataset().assign(others)
     return idata, diagnostics

@@ -31,7 +31,8 @@ def _labels(values: Sequence[object] | pd.Series) -> pd.Series:
 
 
 def _level_codes(cohort: Cohort, name: str, levels: Sequence[str]) -> pd.Series:
-    labels = _labels(cohort.column(name).to_numpy())
+    place, distinct = pd.factorize(cohort.column(name).to_numpy(), use_na_sentinel=False)
+    labels = _labels(distinct)
     codes = pd.Index(levels).str.casefold().get_indexer(labels.str.casefold())
     if (unknown := (codes < 0) & labels.notna()).any():
         raise InputError(
@@ -40,7 +41,7 @@ def _level_codes(cohort: Cohort, name: str, levels: Sequence[str]) -> pd.Series:
             labels[unknown],
             "Found",
         )
-    return pd.Series(codes).where(codes >= 0)
+    return pd.Series(np.where(codes >= 0, codes, np.nan)[place])
 
 
 def filled(

@@ -1,5 +1,6 @@
 """Sampling until the chains agree, and summarising draws."""
 
+import ctypes
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -20,7 +21,8 @@ from lhm_helpers.tasks import check_jobs
 
 CHAINS = 4
 # Tuning draws, kept draws and target acceptance of each try. A try that falls short is discarded.
-_TRIES = ((150, 800, 0.8), (400, 1500, 0.92), (1000, 4000, 0.98))
+_BOLD, _USUAL = (100, 1000, 0.7), (150, 800, 0.8)
+_CAREFUL = ((400, 1500, 0.92), (1000, 4000, 0.98))
 
 type Density = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
@@ -100,28 +102,65 @@ def summary_rows(
     return pd.DataFrame({"part": part, "term": list(terms), **numbers})
 
 
+def mode_and_root(
+    density: Density, starts: np.ndarray, reach: float, least: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The best mode from some starts, and a root of the covariance that its curvature implies.
+
+    The curvature is averaged over `reach` to either side, and is taken to be at least `least`.
+    """
+
+    def negative(point: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = density(point)
+        return (-value, -gradient) if np.isfinite(value) else (1e12, np.zeros(len(point)))
+
+    def search(point: np.ndarray) -> np.ndarray:
+        # BFGS can stall on what it learnt far from the mode, so it starts again where it stopped.
+        for _ in range(10):
+            found = minimize(negative, point, jac=True, tol=0.05)
+            if found.success or negative(point)[0] - found.fun < 0.05:
+                break
+            point = found.x
+        return found.x
+
+    mode = min(map(search, starts), key=lambda point: negative(point)[0])
+    steps = reach * np.eye(len(mode))
+    changes = np.array([negative(mode + h)[1] - negative(mode - h)[1] for h in steps])
+    values, vectors = np.linalg.eigh((changes + changes.T) / (4 * reach))
+    # The symmetric root leaves each coordinate as near as it can be to one parameter.
+    return mode, vectors / np.sqrt(np.maximum(values, least)) @ vectors.T
+
+
 def sample_whitened(
     density: Density,
     size: int,
     posterior: Callable[[np.ndarray], xr.Dataset],
     rng: np.random.Generator,
     depth: int = 8,
-) -> xr.DataTree:
-    """Sample by NUTS a density that is roughly standard normal, with more care if chains fall
-    short.
+    bold: bool = False,
+) -> tuple[xr.DataTree, Diagnostics]:
+    """Sample a roughly standard normal density by NUTS, and with more care if chains fall short.
 
-    `posterior` turns draws, by chain, into the quantities that are reported and judged.
+    `posterior` turns draws, by chain, into the quantities that are reported and judged. `bold`
+    tries long steps first, for a density that is expected to be very near normal.
     """
+
+    def for_chain() -> Density:
+        # Python would otherwise build and discard the state of nutpie's thread at every gradient,
+        # which takes as long as the gradient does. This keeps it, for a few kilobytes a thread.
+        ctypes.pythonapi.PyGILState_Ensure()
+        return density
+
     model = from_pyfunc(
         size,
-        lambda: density,
+        for_chain,
         lambda *_: lambda point: {"point": point.copy()},
         [np.dtype(float)],
         [(size,)],
         ["point"],
         make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-2, 2, size),
     )
-    for tune, draws, acceptance in _TRIES:
+    for retry, (tune, draws, acceptance) in enumerate([_BOLD if bold else _USUAL, *_CAREFUL]):
         trace = nutpie.sample(
             model,
             tune=tune,
@@ -139,9 +178,9 @@ def sample_whitened(
         reported = posterior(trace["posterior"]["point"].to_numpy())
         idata = xr.DataTree.from_dict({"posterior": reported, "sample_stats": stats})
         diagnostics = Diagnostics.of(idata)
-        if diagnostics.meets() or (diagnostics.r_hat > 1.1 and tune > _TRIES[0][0]):
+        if diagnostics.meets() or (diagnostics.r_hat > 1.1 and retry):
             break
-    return idata
+    return idata, diagnostics
 
 
 def sample_density(
@@ -161,26 +200,7 @@ def sample_density(
     independence sampler goes first, being far quicker where it works. If its chains fall short,
     NUTS takes over, in coordinates that undo the curvature at the mode.
     """
-
-    def negative(point: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = density(point)
-        return (-value, -gradient) if np.isfinite(value) else (1e12, np.zeros(len(point)))
-
-    def search(point: np.ndarray) -> np.ndarray:
-        # BFGS can stall on what it learnt far from the mode, so it starts again where it stopped.
-        for _ in range(10):
-            found = minimize(negative, point, jac=True, tol=0.05)
-            if found.success or negative(point)[0] - found.fun < 0.05:
-                break
-            point = found.x
-        return found.x
-
-    mode = min(map(search, starts), key=lambda point: negative(point)[0])
-    steps = 1e-3 * np.eye(len(mode))
-    curvature = np.array([negative(mode + h)[1] - negative(mode - h)[1] for h in steps]) / 2e-3
-    values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
-    # The symmetric root leaves each coordinate as near as it can be to one parameter.
-    root = vectors / np.sqrt(np.maximum(values, 1)) @ vectors.T
+    mode, root = mode_and_root(density, starts, 1e-3, 1)
 
     # As a spread nears zero its likelihood flattens, which leaves its score a long tail. The
     # proposal fits better to the half-normal score, in which that tail is a short edge.
@@ -215,6 +235,7 @@ def sample_density(
         value, gradient = density(mode + root.dot(point))
         return value, root.dot(gradient)
 
-    return sample_whitened(
+    idata, _ = sample_whitened(
         whitened, len(mode), lambda draws: posterior(mode + draws @ root), rng, 6
     )
+    return idata
