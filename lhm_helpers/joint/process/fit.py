@@ -13,6 +13,7 @@ from lhm_helpers.cohort.sample import ROLES, Marker, check_support, covariate_na
 from lhm_helpers.errors import InputError
 from lhm_helpers.joint.process.hypotheses import likelihood_ratio_tests
 from lhm_helpers.joint.process.likelihood import CENTRE_AGE, ProcessLikelihood
+from lhm_helpers.joint.process.profile import profile_interval
 from lhm_helpers.joint.process.search import Restriction, maximise_with, starting_points
 from lhm_helpers.joint.result import NewtonFit, explain, tabulate
 from lhm_helpers.numerics.uncertainty import Uncertainty
@@ -116,7 +117,8 @@ def fit_stochastic_process(
     covariates observed a < 0 and Q >= 0, and the slope of `a` in age is not negative.
 
     The likelihood is in continuous time, given each person's first value. A competing event
-    censors, so the hazard is cause-specific.
+    censors, so the hazard is cause-specific. The summary's intervals for `Q` are from the profile
+    likelihood.
 
     Args:
         cohort: Needs `id`, `time` in years, `event_time`, `event`, and `age` or `age_at_entry`.
@@ -174,6 +176,15 @@ def fit_stochastic_process(
     ]
     boundary += [names[k][0] for k in np.flatnonzero(at_zero)]
     se[at_zero | (se < 1e-8 * np.linalg.norm(slopes, axis=1))] = np.nan
+    table = tabulate(names, estimate, se, uncertainty, spreads)
+    if status == "ok":
+        # Clusters stretch a profile's interval as much as they stretch a Wald one.
+        ordinary = Uncertainty(covariance).se(slopes)
+        stretch = np.divide(se, ordinary, out=np.ones(len(se)), where=se > 0)
+        targets = uncertainty.interval(0 * stretch, stretch)[1]
+        for k in likelihood.parts["Q"]:
+            ends = profile_interval(likelihood, found.point, k, targets[k])
+            table.loc[k, ["lower", "upper"]] = ends
     fit = ProcessFit(
         title=f"Process model of {measured.name!r}" + " (one Euler step)" * as_published,
         loglik=float(found.local.value) if status == "ok" else np.nan,
@@ -182,7 +193,7 @@ def fit_stochastic_process(
         sample=sample,
         point=found.point,
         uncertainty=uncertainty,
-        table=tabulate(names, estimate, se, uncertainty, spreads),
+        table=table,
         likelihood=likelihood,
     )
     fit.warn()

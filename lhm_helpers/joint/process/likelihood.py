@@ -14,8 +14,8 @@ from lhm_helpers.numerics.newton import Bounds, Local
 
 CENTRE_AGE = 50.0
 MOST_BY = 6
-# The fastest rate of change, times the Runge-Kutta step.
-_STEP = 0.15
+# The fastest rate of change, times the Runge-Kutta step; and how much longer a rough step is.
+_STEP, _ROUGHER = 0.15, 3
 _MOST_STEPS_A_YEAR = 400.0
 _SLOTS = {
     "a": kernel.A,
@@ -127,9 +127,6 @@ class ProcessLikelihood:
     def natural(self, point: np.ndarray) -> np.ndarray:
         return self.to_natural @ point + self.shift
 
-    def standardised(self, natural: np.ndarray) -> np.ndarray:
-        return np.linalg.solve(self.to_natural, natural - self.shift)
-
     def rows(self, part: str, age: np.ndarray, by: np.ndarray) -> np.ndarray:
         """What to multiply the natural parameters by for a part's value at centred ages."""
         columns = [np.ones(len(age)), *([] if part == "b" else [age]), by]
@@ -189,8 +186,9 @@ class ProcessLikelihood:
         return self._chain(self._run(*self._own(point))) @ self.to_natural
 
     def rough(self, point: np.ndarray) -> Local:
-        """With the outer product of the scores standing in for the information, which is cheap."""
-        results = self._run(*self._own(point))
+        """Cheaply: in longer steps, and with the scores' outer product for the information."""
+        own, steps = self._own(point)
+        results = self._run(own, steps / _ROUGHER)
         with np.errstate(all="ignore"):
             scores = self._chain(results) @ self.to_natural
             return Local(results[:, kernel.VALUE].sum(), scores.sum(axis=0), -scores.T @ scores)

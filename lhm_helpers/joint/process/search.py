@@ -26,9 +26,15 @@ class Restriction(NamedTuple):
 
 
 def maximise_with(
-    likelihood: ProcessLikelihood, starts: Sequence[np.ndarray], restriction: Restriction
+    likelihood: ProcessLikelihood,
+    starts: Sequence[np.ndarray],
+    restriction: Restriction,
+    roughly: bool = False,
 ) -> Maximum:
-    """The best maximum from several starts, under a restriction."""
+    """The best maximum from several starts, under a restriction.
+
+    `roughly` stops about 0.01 short of the top, and gives the height of the rough likelihood.
+    """
     rows = restriction.rows @ likelihood.to_natural
     length = np.linalg.norm(rows, axis=1)
     target = restriction.value - restriction.rows @ likelihood.shift
@@ -58,7 +64,8 @@ def maximise_with(
         for start in starts
     ]
     best = max(tries, key=lambda found: np.nan_to_num(found.local.value, nan=-np.inf))
-    best = maximise(within(likelihood), best.point, bounds=bounds)
+    if not roughly:
+        best = maximise(within(likelihood), best.point, bounds=bounds)
     active = np.zeros(len(binding), bool)
     active[binding] = best.active
     return replace(
@@ -78,7 +85,8 @@ def no_u_shape(likelihood: ProcessLikelihood) -> Restriction:
 
 def starting_points(likelihood: ProcessLikelihood) -> list[np.ndarray]:
     """The fit without a U-shape, with a shallow one added below, at and above the usual level."""
-    plain = maximise_with(likelihood, [np.zeros(len(likelihood.names))], no_u_shape(likelihood))
+    origin = np.zeros(len(likelihood.names))
+    plain = maximise_with(likelihood, [origin], no_u_shape(likelihood), roughly=True)
     starts = []
     for optimum in (-1.5, 0.0, 1.5):
         start = plain.point.copy()
