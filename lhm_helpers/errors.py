@@ -1,6 +1,8 @@
 """The one exception for bad input, and the one warning for a fit that needs attention."""
 
+import warnings
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from difflib import get_close_matches
 from typing import Any
 
@@ -22,6 +24,11 @@ class InputError(ValueError):
 
 class FitWarning(UserWarning):
     """A fit did not converge, or has something in its notes that needs attention."""
+
+
+def without_fit_warnings() -> AbstractContextManager[Any]:
+    """For a caller that reports each fit's status itself."""
+    return warnings.catch_warnings(action="ignore", category=FitWarning)
 
 
 def listing(items: Iterable[object]) -> str:

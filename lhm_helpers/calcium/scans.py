@@ -9,7 +9,7 @@ from lhm_helpers.calcium.kernel import Arrays
 from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.ages import age_at_visits
 from lhm_helpers.cohort.cohort import Cohort, require_roles
-from lhm_helpers.cohort.design import Design, Terms, whitening
+from lhm_helpers.cohort.design import Design, Terms, indicators, whitening
 from lhm_helpers.cohort.usable import Usable, baseline_design, baseline_frame, lacking
 from lhm_helpers.errors import InputError
 
@@ -114,7 +114,7 @@ class Covariates:
         if values.shape[1] > MOST_TERMS + 1:
             raise InputError(f"The {model} model takes at most {MOST_TERMS} terms. Use fewer.")
         whitening(values, design.names, model)
-        scale = np.where(np.isin(values, (0, 1)).all(axis=0), 1, 2 * values.std(axis=0))
+        scale = np.where(indicators(values), 1, 2 * values.std(axis=0))
         return cls(design, values.mean(axis=0) * design.effects, scale)
 
     @property
@@ -141,7 +141,7 @@ class Covariates:
         for siblings in self.design.spec.term_indices.values():
             for column in (each for each in siblings if self.design.effects[each]):
                 without, units = values.copy(), 1e-4 * self.scale[column]
-                if np.isin(values[:, siblings], (0, 1)).all():
+                if indicators(values[:, siblings]).all():
                     without[:, siblings], units = 0, 1.0
                 having = without.copy()
                 having[:, column] += units

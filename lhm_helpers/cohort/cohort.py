@@ -136,6 +136,13 @@ class Cohort:
         people = self.people.iloc[self.person[visits]].reset_index(drop=True)
         return replace(self, visits=self.visits.iloc[rows], person=person, people=people)
 
+    def left_out(self, visits: np.ndarray, reason: str) -> pd.DataFrame:
+        """The entries in `set_aside` for the visits at these positions."""
+        ids = self.people["id"].to_numpy(object)[self.person[visits]]
+        return pd.DataFrame(
+            {"table": "visits", "row": self.visits.index[visits], "id": ids, "reason": reason}
+        )
+
     def accounting(self) -> pd.DataFrame:
         """How many rows were set aside, for each reason."""
         return count_set_aside(self.set_aside)

@@ -216,6 +216,11 @@ class Design:
         return matrix
 
 
+def indicators(values: np.ndarray) -> np.ndarray:
+    """Which columns hold only 0 and 1. Priors take those as they are, and scale the others."""
+    return np.isin(values, (0, 1)).all(axis=0)
+
+
 def whitening(values: np.ndarray, names: Iterable[str], model: str) -> np.ndarray:
     """The upper-triangular T that makes the columns of `values @ T` uncorrelated, of size one.
 

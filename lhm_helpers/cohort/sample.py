@@ -157,6 +157,14 @@ def refuse_roles(cohort: Cohort, names: Iterable[str]) -> None:
                 raise InputError(f"{name!r} is the {role} column, so it cannot predict. {advice}")
 
 
+def hazard_terms(hazard: Covariates) -> Terms:
+    """The covariates of a hazard whose baseline is free to change with time."""
+    terms = Terms.of(hazard)
+    if "time" in terms.columns:
+        raise InputError("The baseline hazard already follows time. Remove it from `hazard`.")
+    return terms
+
+
 def covariate_names(cohort: Cohort, *all_terms: Terms) -> list[str]:
     """The columns that must be constant within a person."""
     names = [name for terms in all_terms for name in terms.columns.values() if name != "time"]
@@ -185,33 +193,31 @@ def select(
     """
     values, time, person = marker.values(cohort), cohort.time, cohort.person
     facts = {name: cohort.constant(name) for name in covariates}
-    kept = np.ones(len(person), bool)
-    ids, record = cohort.people["id"].to_numpy(), [cohort.set_aside]
+    kept, people, record = np.ones(len(person), bool), len(cohort.people), [cohort.set_aside]
 
     def drop(visits: np.ndarray, reason: str) -> None:
         rows = np.flatnonzero(kept & visits)
         kept[rows] = False
         if len(rows):
-            where = {"row": cohort.visits.index[rows], "id": ids[person[rows]].astype(object)}
-            record.append(pd.DataFrame({"table": "visits", **where, "reason": reason}))
+            record.append(cohort.left_out(rows, reason))
 
     for reason, visits in (unusable or {}).items():
         drop(visits, reason)
     empty = np.isnan(values).reshape(len(values), -1).all(axis=1)
-    measured = np.bincount(person[kept & ~empty], minlength=len(ids)) > 0
+    measured = np.bincount(person[kept & ~empty], minlength=people) > 0
     drop(~measured[person], f"never measured for {marker.name!r}")
     drop(empty, f"no value for {marker.name!r}")
     for name, column in facts.items():
         drop(column.isna().to_numpy()[person], f"no value for {name!r}")
 
-    entry = np.zeros(len(ids))
+    entry = np.zeros(people)
     if not as_published:
         first = np.flatnonzero(kept)[first_of_each(person[kept])]
         entry += np.asarray(cohort.people.get("entry", 0.0))
         entry[person[first]] = np.maximum(entry[person[first]], time[first])
     if from_last_before_entry:
         earlier = kept & (time <= entry[person])
-        latest = np.full(len(ids), -np.inf)
+        latest = np.full(people, -np.inf)
         np.maximum.at(latest, person[earlier], time[earlier])
         drop(time < latest[person], "superseded before entry")
     if followed:

@@ -26,13 +26,11 @@ class Usable:
     def of(cls, cohort: Cohort, unusable: Mapping[str, np.ndarray]) -> "Usable":
         """Leave out each visit at the first reason whose mask is true for it."""
         kept, record = np.ones(len(cohort.person), bool), [cohort.set_aside]
-        ids = cohort.people["id"].to_numpy(object)
         for reason, visits in unusable.items():
             rows = np.flatnonzero(kept & visits)
             kept[rows] = False
             if len(rows):
-                where = {"row": cohort.visits.index[rows], "id": ids[cohort.person[rows]]}
-                record.append(pd.DataFrame({"table": "visits", **where, "reason": reason}))
+                record.append(cohort.left_out(rows, reason))
         set_aside = pd.concat(record, ignore_index=True)
         if not kept.any():
             reasons = "; ".join(set_aside["reason"].unique())

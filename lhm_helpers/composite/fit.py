@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort.cohort import Cohort
-from lhm_helpers.cohort.design import Covariates
+from lhm_helpers.cohort.design import Covariates, indicators
 from lhm_helpers.cohort.usable import refuse_clusters
 from lhm_helpers.composite import evidence
 from lhm_helpers.composite.misfit import allow_for_misfit
@@ -42,9 +42,7 @@ class Standard:
 
     @classmethod
     def of(cls, x: np.ndarray, y: np.ndarray, direction: np.ndarray) -> "Standard":
-        spread = np.where(
-            np.isin(x, (0, 1)).all(axis=0) | (np.ptp(x, axis=0) == 0), 1, x.std(axis=0)
-        )
+        spread = np.where(indicators(x) | (np.ptp(x, axis=0) == 0), 1, x.std(axis=0))
         return cls(x.mean(axis=0), spread, np.nanmean(y, axis=0), np.nanstd(y, axis=0) * direction)
 
     def x(self, values: np.ndarray) -> np.ndarray:

@@ -4,8 +4,15 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort.cohort import EVENT, Cohort, require_roles
-from lhm_helpers.cohort.design import Covariates, Design, Terms
-from lhm_helpers.cohort.sample import ROLES, Marker, check_support, covariate_names, select
+from lhm_helpers.cohort.design import Covariates, Design
+from lhm_helpers.cohort.sample import (
+    ROLES,
+    Marker,
+    check_support,
+    covariate_names,
+    hazard_terms,
+    select,
+)
 
 
 def carry_forward_cox(cohort: Cohort, marker: str, hazard: Covariates = None) -> pd.Series:
@@ -13,7 +20,7 @@ def carry_forward_cox(cohort: Cohort, marker: str, hazard: Covariates = None) ->
     from statsmodels.duration.hazard_regression import PHReg
 
     require_roles(cohort, "A Cox model", *ROLES)
-    measured, terms = Marker(cohort.heading(marker)), Terms.of(hazard)
+    measured, terms = Marker(cohort.heading(marker)), hazard_terms(hazard)
     sample = select(cohort, measured, covariate_names(cohort, terms))
     check_support(sample, measured)
     design = Design(terms, sample.frame(terms), len(sample.people))

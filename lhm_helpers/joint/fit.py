@@ -14,6 +14,7 @@ from lhm_helpers.cohort.sample import (
     Sample,
     check_support,
     covariate_names,
+    hazard_terms,
     parse,
     select,
 )
@@ -104,7 +105,7 @@ def _prepare(
     require_choice("random", random, ["intercept", "slope"])
     require_roles(cohort, "A joint model", *ROLES)
     marker, terms = parse(cohort, formula)
-    risk = Terms.of(hazard)
+    risk = hazard_terms(hazard)
     sample = select(cohort, marker, covariate_names(cohort, terms, risk), as_published=as_published)
     check_support(sample, marker)
     return sample, marker, terms, risk

@@ -73,8 +73,6 @@ class Model:
         associations: Sequence[Association],
         random_slope: bool,
     ) -> "Model":
-        if "time" in hazard.columns:
-            raise InputError("The baseline hazard already follows time. Remove it from `hazard`.")
         trend = Design(terms, sample.visit_frame(terms), len(sample.y))
         order = np.argsort(trend.using("time"), kind="stable")
         risk = Design(hazard, sample.frame(hazard), len(sample.people))

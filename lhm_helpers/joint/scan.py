@@ -1,6 +1,5 @@
 """`scan_markers`: one joint model for each of many markers."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
@@ -10,8 +9,8 @@ import pandas as pd
 
 from lhm_helpers.cohort.cohort import Cohort, require_roles
 from lhm_helpers.cohort.design import Covariates, Terms
-from lhm_helpers.cohort.sample import ROLES, covariate_names
-from lhm_helpers.errors import FitWarning, InputError, require_choice
+from lhm_helpers.cohort.sample import ROLES, covariate_names, hazard_terms
+from lhm_helpers.errors import InputError, require_choice, without_fit_warnings
 from lhm_helpers.joint.associations import chosen_associations
 from lhm_helpers.joint.baseline import checked_knots
 from lhm_helpers.joint.fit import Random, fit_joint, fit_shared_effects
@@ -68,7 +67,7 @@ class Recipe:
             terms = ("intercept", "slope") if random == "slope" else ("intercept",)
         if knots is not None:
             checked_knots(knots)
-        sides = Terms.of(covariates), Terms.of(hazard)
+        sides = Terms.of(covariates), hazard_terms(hazard)
         for name in covariate_names(cohort, *sides):
             cohort.constant(name)
         steps = tuple(transform_steps(transform))
@@ -78,7 +77,7 @@ class Recipe:
         """The fit to a marker that has already been transformed. It raises no warning."""
         arguments = cohort, (marker, self.covariates), self.hazard
         options: dict[str, Any] = {"random": self.random, "as_published": self.as_published}
-        with warnings.catch_warnings(action="ignore", category=FitWarning):
+        with without_fit_warnings():
             if self.shared:
                 return fit_shared_effects(*arguments, **options)
             return fit_joint(*arguments, association=self.terms, knots=self.knots, **options)

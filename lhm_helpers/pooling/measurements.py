@@ -10,7 +10,7 @@ import pandas as pd
 from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.ages import age_at_visits
 from lhm_helpers.cohort.cohort import Cohort
-from lhm_helpers.cohort.design import Design, Terms, whitening
+from lhm_helpers.cohort.design import Design, Terms, indicators, whitening
 from lhm_helpers.cohort.usable import baseline_design, baseline_frame
 from lhm_helpers.errors import InputError, suggestion
 from lhm_helpers.pooling.kernel import Arrays
@@ -98,10 +98,10 @@ class Scaling:
         first, second = (baseline_design(cohort, each) for each in terms)
         x = np.hstack([first.values, second.values[:, second.effects]])
         whitening(x, first.names + second.effect_names, "pooled")
-        scale = np.where(np.isin(x, (0, 1)).all(axis=0), 1, 2 * x.std(axis=0))
+        scale = np.where(indicators(x), 1, 2 * x.std(axis=0))
         to_features = np.diag(1 / scale)
         # 0/1 columns stay as they are, which keeps the sampler's sums sparse.
-        to_features[0, 1:] = (-x.mean(axis=0) / scale * ~np.isin(x, (0, 1)).all(axis=0))[1:]
+        to_features[0, 1:] = (-x.mean(axis=0) / scale * ~indicators(x))[1:]
         return cls(
             tuple(markers),
             tuple(logged),

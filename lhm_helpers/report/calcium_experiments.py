@@ -1,6 +1,5 @@
 """The calcium chapter's simulation studies: the paper's grid, and cohorts that break the model."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from lhm_helpers.calcium.fit import MODELS, SAMPLED, fit_calcium
 from lhm_helpers.calcium.fitted import CalciumFit
 from lhm_helpers.calcium.priors import Priors
 from lhm_helpers.cohort.read import read_cohort
-from lhm_helpers.errors import FitWarning, InputError
+from lhm_helpers.errors import InputError, without_fit_warnings
 from lhm_helpers.synthetic.calcium import Growth
 from lhm_helpers.tasks import Store, map_tasks
 
@@ -70,7 +69,7 @@ def _fit_each(
     covariates, rows = ["male"][: truth["male"].nunique() - 1], {}
     for name, options in fits.items():
         try:
-            with warnings.catch_warnings(action="ignore", category=FitWarning):
+            with without_fit_warnings():
                 fit = fit_calcium(cohort, "cac", covariates, seed=rng, jobs=1, **options)
             rows[name] = {"status": fit.status} | (_score(fit, truth) if fit.converged else {})
         except InputError as error:

@@ -1,6 +1,5 @@
 """The study file of the calcium chapter."""
 
-import warnings
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -11,7 +10,7 @@ from lhm_helpers.calcium.scans import Covariates, Scans
 from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.design import Terms
 from lhm_helpers.cohort.usable import refuse_clusters
-from lhm_helpers.errors import FitWarning, InputError
+from lhm_helpers.errors import InputError, without_fit_warnings
 from lhm_helpers.report.study import Names, Study
 
 
@@ -49,17 +48,9 @@ class CalciumStudy(Study):
 
     def fit(self, cohort: Cohort, **changes: Any) -> Any:
         """The study's fit, with these options changed. Its caller must look at its status."""
-        names = (
-            "covariates",
-            "doubling_covariates",
-            "model",
-            "onset_score",
-            "never",
-            "as_published",
-            "seed",
-        )
-        options = {name: getattr(self, name) for name in names} | changes
-        with warnings.catch_warnings(action="ignore", category=FitWarning):
+        names = {"covariates", "doubling_covariates", "model", "onset_score", "never"}
+        options = self.model_dump(include={*names, "as_published", "seed"}) | changes
+        with without_fit_warnings():
             return fit_calcium(cohort, self.score, **options)
 
     def obstacles(self, cohort: Cohort) -> dict[str, str]:

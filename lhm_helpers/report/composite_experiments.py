@@ -1,6 +1,5 @@
 """The composite chapter's coverage study, and the closed form that its fit is checked against."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 
 from lhm_helpers.cohort.read import read_cohort
 from lhm_helpers.composite.fit import CompositeFit, fit_composite
-from lhm_helpers.errors import FitWarning
+from lhm_helpers.errors import without_fit_warnings
 from lhm_helpers.synthetic import ageing
 from lhm_helpers.tasks import Store, map_tasks
 
@@ -26,7 +25,7 @@ def _one_cohort(people: int, _: int, rng: np.random.Generator) -> list[dict[str,
     visits, rows = ageing.Ageing(people, second=0).simulate(rng), []
     truth = ageing.truth(visits)
     for version, as_published in VERSIONS.items():
-        with warnings.catch_warnings(action="ignore", category=FitWarning):
+        with without_fit_warnings():
             fit = fit_synthetic(visits, as_published=as_published, seed=rng)
         weights = fit.summary().query("part == 'weight'").set_index("term")
         real = np.array([truth["weight", name] for name in weights.index])

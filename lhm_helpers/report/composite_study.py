@@ -1,6 +1,5 @@
 """The study file of the composite chapter."""
 
-import warnings
 from typing import Any, ClassVar
 
 from pydantic import Field
@@ -10,7 +9,7 @@ from lhm_helpers.cohort.columns import as_labels
 from lhm_helpers.cohort.design import Terms
 from lhm_helpers.composite.fit import CompositeFit, Settings, check_settings, fit_composite
 from lhm_helpers.composite.predictors import Problem
-from lhm_helpers.errors import FitWarning, InputError, require_choice
+from lhm_helpers.errors import InputError, require_choice, without_fit_warnings
 from lhm_helpers.report.study import Names, Study
 
 
@@ -68,9 +67,9 @@ class CompositeStudy(Study):
 
     def fit(self, cohort: Cohort, **changes: Any) -> CompositeFit:
         """The study's fit, with these options changed. Its caller must look at its status."""
-        names = ("ordinal", "rank", "higher_is_better", "slopes", "as_published", "seed")
-        options = {name: getattr(self, name) for name in names} | changes
-        with warnings.catch_warnings(action="ignore", category=FitWarning):
+        names = {"ordinal", "rank", "higher_is_better", "slopes", "as_published", "seed"}
+        options = self.model_dump(include=names) | changes
+        with without_fit_warnings():
             return fit_composite(cohort, self.outcomes, self.terms, **options)
 
     def obstacles(self, cohort: Cohort) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """The pooling chapter's experiments, in which values are hidden and then imputed."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ import pandas as pd
 
 from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.read import read_cohort, standard_cohort
-from lhm_helpers.errors import FitWarning
+from lhm_helpers.errors import without_fit_warnings
 from lhm_helpers.joint.fit import fit_joint
 from lhm_helpers.pooling.fit import fit_pooled
 from lhm_helpers.pooling.fitted import PooledFit
@@ -63,7 +62,7 @@ def _coverage(_: None, __: int, rng: np.random.Generator) -> dict[str, Any]:
     kinds[visits["cohort"] == "MESA", 1] = "One study's diastolic pressure"
     kinds[(visits["cohort"] == "FOS") & (visits["age"] < 40)] = "One study's ages under 40"
     cohort, seed = hide(visits, markers, kinds != ""), int(rng.integers(2**31))
-    with warnings.catch_warnings(action="ignore", category=FitWarning):
+    with without_fit_warnings():
         fit = fit_pooled(cohort, markers, "black + education", trends="born", seed=seed, jobs=1)
     if not fit.converged:
         return {"status": fit.status}
@@ -80,7 +79,7 @@ def imputation_coverage(cohorts: int, seed: int, store: Store) -> pd.DataFrame:
 
 
 def _association(_: None, visits: pd.DataFrame, __: np.random.Generator) -> dict[str, Any]:
-    with warnings.catch_warnings(action="ignore", category=FitWarning):
+    with without_fit_warnings():
         fit = fit_joint(
             standard_cohort(visits), "y ~ time + first_age", "first_age", association="mean"
         )

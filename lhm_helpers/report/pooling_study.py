@@ -1,6 +1,5 @@
 """The study file of the pooling chapter."""
 
-import warnings
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,14 +13,14 @@ from lhm_helpers.cohort.columns import plain
 from lhm_helpers.cohort.formats import options_used, read_file
 from lhm_helpers.cohort.pool import pool_cohorts
 from lhm_helpers.cohort.wide import names_of
-from lhm_helpers.errors import FitWarning, InputError
+from lhm_helpers.errors import InputError, without_fit_warnings
 from lhm_helpers.pooling import imputation
 from lhm_helpers.pooling.fit import fit_pooled, prepare
 from lhm_helpers.pooling.fitted import PooledFit
 from lhm_helpers.report.study import Names, Study, Times
 from lhm_helpers.tasks import Store
 
-_MODEL_KEYS = ("markers", "covariates", "trends", "breaks", "log", "check_units", "as_published")
+_MODEL_KEYS = {"markers", "covariates", "trends", "breaks", "log", "check_units", "as_published"}
 
 
 class PoolingStudy(Study):
@@ -101,13 +100,13 @@ class PoolingStudy(Study):
 
     def fit(self, cohort: Cohort, store: Store = None, **changes: Any) -> PooledFit:
         """The study's fit, with these options changed. Its caller must look at its status."""
-        options = {name: getattr(self, name) for name in (*_MODEL_KEYS, "most_sweeps", "seed")}
-        with warnings.catch_warnings(action="ignore", category=FitWarning):
+        options = self.model_dump(include={*_MODEL_KEYS, "most_sweeps", "seed"})
+        with without_fit_warnings():
             return fit_pooled(cohort, store=store, **options | changes)
 
     def obstacles(self, cohort: Cohort) -> dict[str, str]:
         self.check_factors(cohort, [*self.covariates, *self.trends])
-        sample, scaling, _ = prepare(cohort, **{name: getattr(self, name) for name in _MODEL_KEYS})
+        sample, scaling, _ = prepare(cohort, **self.model_dump(include=_MODEL_KEYS))
         ages = age_at_visits(sample.cohort, np.ones(len(sample.person), bool))
         imputation.require_covered(np.array(self.impute_ages), ages)
         imputation.bounds(scaling, sample.cohort, self.limits)
@@ -122,7 +121,7 @@ class PoolingStudy(Study):
         return [*self.markers, *self.covariates, *self.trends]
 
     def support(self, cohort: Cohort) -> tuple[list[str], list[str]]:
-        sample, _, model = prepare(cohort, **{name: getattr(self, name) for name in _MODEL_KEYS})
+        sample, _, model = prepare(cohort, **self.model_dump(include=_MODEL_KEYS))
         return [
             *sample.describe(),
             f"There are {model.cohorts} studies, and the age windows are "

@@ -1,6 +1,5 @@
 """The backward model beside three others, all trained on one cohort and applied to another."""
 
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort.cohort import Cohort
-from lhm_helpers.errors import FitWarning, InputError
+from lhm_helpers.errors import InputError, without_fit_warnings
 from lhm_helpers.joint.fit import fit_joint
 from lhm_helpers.prediction.baselines import fit_baseline_cox, fit_landmark_cox
 from lhm_helpers.prediction.folds import risk_of_each
@@ -60,7 +59,7 @@ def _joint_rival(trained: Trained, ready: Cohort) -> RiskModel:
             replace(ready, people=ready.people.assign(event_time=moved)),
             waves[:-1].tolist(),
         )
-    with warnings.catch_warnings(action="ignore", category=FitWarning):
+    with without_fit_warnings():
         return fit_joint(ready, (marker, ["time", *covariates]), covariates, knots=knots).predictor
 
 

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort.cohort import Cohort, require_roles, resample
-from lhm_helpers.cohort.design import Covariates, Design, Terms
+from lhm_helpers.cohort.design import Covariates, Design
 from lhm_helpers.cohort.sample import (
     ROLES,
     Formula,
     Markers,
     Sample,
     covariate_names,
+    hazard_terms,
     parse,
     select,
 )
@@ -233,9 +234,7 @@ def fit_backward(
     names = [marker.name for marker in each]
     if len(set(names)) < len(names) or names != [marker.name for marker in again]:
         raise InputError("Name each marker once, and in the same order for the survivors.")
-    risk = Terms.of(hazard)
-    if "time" in risk.columns:
-        raise InputError("The baseline hazard already follows time. Remove it from `hazard`.")
+    risk = hazard_terms(hazard)
     if not np.isfinite(tau):
         raise InputError("tau must be a time within the follow-up.")
 

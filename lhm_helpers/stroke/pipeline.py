@@ -1,6 +1,5 @@
 """The whole analysis of Zheng et al., from raw factors to a fitted model, as one function."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 
 from lhm_helpers.cohort.cohort import Cohort, first_of_each
 from lhm_helpers.cohort.design import Terms
-from lhm_helpers.errors import FitWarning, InputError
+from lhm_helpers.errors import InputError, without_fit_warnings
 from lhm_helpers.stroke import selection
 from lhm_helpers.stroke.fit import BackwardFit, Waves, fit_backward, recorded_waves, unusable_visits
 from lhm_helpers.stroke.imputation import Imputer, factors
@@ -129,7 +128,7 @@ def train(plan: Plan, cohort: Cohort, rng: np.random.Generator) -> Trained:
         )
         either = [name for name in [*prepare.covariates, selection.CURVE] if name in ill + well]
         terms[marker] = (ill, well) if plan.as_published else (either, either)
-    with warnings.catch_warnings(action="ignore", category=FitWarning):
+    with without_fit_warnings():
         fit = fit_backward(
             ready,
             [(marker, _terms(ill)) for marker, (ill, _) in terms.items()],
