@@ -52,8 +52,8 @@ _HOMES = {
     "save_model": "saved.file",
     "load_model": "saved.file",
 }
-__all__ = ["FitWarning", "InputError"]
-__all__ += list(_HOMES)
+__all__ = list(_HOMES)
+__all__ += ["FitWarning", "InputError"]
 
 
 def __getattr__(name: str) -> Any:

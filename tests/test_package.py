@@ -1,6 +1,7 @@
 """What the project ships."""
 
 import io
+import re
 import subprocess
 import sys
 
@@ -8,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import lhm_helpers as lhm
+from lhm_helpers.report.reference import api_page
 from lhm_helpers.report.resources import resource
 from lhm_helpers.synthetic import families, files
 
@@ -51,3 +54,9 @@ def test_the_family_study_has_the_counts_of_table_3(seed):
     intensities = visits[list(families.SPECIES)]
     assert (intensities.skew() > 0.8).all()
     assert (intensities == 0).any(axis=None)
+
+
+def test_the_python_reference_drops_no_part_of_a_docstring():
+    page = set(re.findall(r"\w+", api_page()))
+    for name in lhm.__all__:
+        assert set(re.findall(r"\w+", getattr(lhm, name).__doc__)) - page <= {"Args", "Attributes"}

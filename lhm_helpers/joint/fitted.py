@@ -79,7 +79,7 @@ class JointFit(MarkerFit):
         return self.baseline.knots[0]
 
     def standard_deviations(self) -> dict[str, float]:
-        """That of the measurements (held for one unit of time, for an area), or of the slopes."""
+        """For each association, the sd of the measurements, or for `slope` that of the slopes."""
         level = float(self.sample.y.std(ddof=1))
         slope = float(np.sqrt(self.model.covariance(self.point)[1, 1]))
         return {"value": level, "mean": level, "area": level, "slope": slope}
@@ -93,7 +93,7 @@ class JointFit(MarkerFit):
     def predict_risk(
         self, cohort: Cohort, landmark: float, horizon: float, *, intervals: bool = True
     ) -> pd.DataFrame:
-        """See `RiskModel.predict_risk`. The intervals are by the delta method."""
+        """The `risk` over the horizon for those still at risk, with delta-method intervals."""
         return self.predictor.predict_risk(cohort, landmark, horizon, intervals=intervals)
 
     def marginal_residuals(self) -> pd.DataFrame:

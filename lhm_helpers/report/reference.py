@@ -105,24 +105,24 @@ def _call(name: str, thing: Any) -> str:
 
 def _prose(thing: Any) -> list[str]:
     """A docstring as Markdown, with its list of arguments or attributes as a table."""
-    text, *listed = re.split(
-        r"^(?:Args|Attributes):\n", inspect.getdoc(thing) or "", flags=re.MULTILINE
-    )
+    whole, _, returned = (inspect.getdoc(thing) or "").partition("\nReturns:\n")
+    text, *listed = re.split(r"^(?:Args|Attributes):\n", whole, flags=re.MULTILINE)
     lines = [text, ""]
     for block in listed:
-        entries = re.findall(r"^    (\w[\w, ]*): (.*(?:\n {8}.*)*)", block, re.MULTILINE)
+        entries = re.findall(r"^    ([*\w][*\w, ]*): (.*(?:\n {8}.*)*)", block, re.MULTILINE)
         lines += markdown_table(
             ["Name", "Meaning"],
             ([f"`{name}`", " ".join(meaning.split())] for name, meaning in entries),
         )
-    return lines
+    return lines + [f"**Returns.** {' '.join(returned.split())}", ""] * bool(returned)
 
 
-def _members(kind: type) -> list[str]:
+def _members(kind: type, inherited: type = object) -> list[str]:
     rows = []
     for name, member in inspect.getmembers(kind):
         if (
             not name.startswith("_")
+            and not hasattr(inherited, name)
             and (inspect.isfunction(member) or isinstance(member, property))
             and inspect.getdoc(member)
         ):
@@ -140,6 +140,7 @@ def api_page() -> str:
     from lhm_helpers.joint.fitted import JointFit
     from lhm_helpers.joint.process.fit import ProcessFit
     from lhm_helpers.pooling.fitted import PooledFit
+    from lhm_helpers.result import Result
     from lhm_helpers.stroke.fit import BackwardFit
 
     lines = [
@@ -159,7 +160,7 @@ def api_page() -> str:
                 "",
             ]
         lines += _prose(thing) + (_members(thing) if inspect.isclass(thing) else [])
-    lines += ["## What a fit gives", ""]
+    lines += ["## What a fit gives", "", "### Every fit", "", *_members(Result)]
     for kind in (JointFit, ProcessFit, BackwardFit, CalciumFit, CompositeFit, PooledFit):
-        lines += [f"### `{kind.__name__}`", "", *_members(kind)]
+        lines += [f"### `{kind.__name__}`", "", *_members(kind, Result)]
     return "\n".join(lines)

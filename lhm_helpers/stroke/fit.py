@@ -59,7 +59,7 @@ class BackwardFit(Fit):
     def predict_risk(
         self, cohort: Cohort, landmark: float, horizon: float, *, intervals: bool = True
     ) -> pd.DataFrame:
-        """See `RiskModel.predict_risk`. There are intervals once the fit has been bootstrapped."""
+        """The `risk` over the horizon for those still at risk, with intervals once bootstrapped."""
         return self.predictor.predict_risk(cohort, landmark, horizon, intervals=intervals)
 
     def refit(
