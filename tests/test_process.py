@@ -10,6 +10,8 @@ from scipy.stats import chi2, norm
 import lhm_helpers as lhm
 from lhm_helpers.cohort.read import standard_cohort
 from lhm_helpers.joint.process import kernel
+from lhm_helpers.joint.process.profile import profile_interval
+from lhm_helpers.joint.process.search import Restriction, maximise_with, starting_points
 from lhm_helpers.numerics.uncertainty import jacobian
 from lhm_helpers.report import public_data
 from lhm_helpers.report.validation import Validation
@@ -127,6 +129,29 @@ def test_the_hazard_is_least_at_the_optimum(fit):
     assert curve["estimate"].argmin() == 10
 
 
+def test_each_end_of_an_interval_for_q_is_where_a_test_would_reject(fit):
+    likelihood, summary = fit.likelihood, fit.summary()
+    starts = [fit.point, *starting_points(likelihood)]
+    place = likelihood.parts["Q"][1]
+    for end in summary.loc[place, ["lower", "upper"]]:
+        held = Restriction(np.eye(len(summary))[[place]], end)
+        ratio = 2 * (fit.loglik - maximise_with(likelihood, starts, held).local.value)
+        assert ratio == pytest.approx(chi2.isf(0.05, 1), abs=0.2)
+
+
+def test_a_low_estimate_of_q_still_covers_the_truth():
+    # Here the estimate is over three standard errors too low.
+    row = lhm.fit_stochastic_process(aged(Process().simulate(1007)), **MODEL).row("Q", "age")
+    assert row["estimate"] + 3 * row["se"] < Process().Q[1] < row["upper"]
+
+
+def test_an_interval_for_q_stops_at_zero(fit):
+    place = fit.likelihood.parts["Q"][0]
+    lower, upper = profile_interval(fit.likelihood, fit.point, place, target=20)
+    assert lower == pytest.approx(0, abs=1e-9)
+    assert fit.row("Q", "intercept")["upper"] < upper < 1
+
+
 def test_the_twelve_tests(fit):
     tests = fit.tests().set_index("test")
     assert tests["df"].tolist() == [15, 1, 1, 1, 1, 1, 1, 1, 1, 1, 3, 2]
@@ -147,10 +172,12 @@ def test_copies_within_a_cluster_add_no_evidence():
         .assign(family=lambda t: t["id"])
     )
     copies = pd.concat([frame, frame.assign(id=-frame["id"])])
-    once, twice = (
-        lhm.fit_stochastic_process(aged(data, cluster="family"), "y").tests()
-        for data in (frame, copies)
-    )
+    fits = [
+        lhm.fit_stochastic_process(aged(each, cluster="family"), "y") for each in (frame, copies)
+    ]
+    alone, doubled = (each.row("Q", "intercept") for each in fits)
+    assert doubled.tolist() == pytest.approx(alone.tolist(), abs=0.1 * alone["se"])
+    once, twice = (each.tests() for each in fits)
     assert len(once) == 7
     assert twice["statistic"][1:].tolist() == pytest.approx(
         once["statistic"][1:].tolist(), abs=0.02
