@@ -21,6 +21,7 @@ parts:
   - caption: Evidence
     chapters:
       - file: book/evidence
+      - file: book/coverage
       - file: book/counterparts
       - file: book/speed
   - caption: Reference

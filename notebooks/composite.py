@@ -168,12 +168,12 @@ run.show(shown.assign(**{"R-hat": small["r_hat"].to_numpy()}), "Five numbers in 
 #
 # For the outcomes $y$ of person $i$ at visit $j$, with predictors $x$:
 #
-# $$ y_{ij} = \mu + B \, A^\top x_{ij} + u_i + e_{ij} $$
+# $$ y_{ij} = \mu + B \, A^\top x_{ij} + b_i + \varepsilon_{ij} $$
 #
 # $A^\top x$ is the **score**. $A$ holds its weights, and $B$ the outcomes' loadings, scaled so that
 # their root mean square is 1. One unit of the score is thus about one SD of a typical outcome.
 #
-# A person's own levels $u_i$ and a visit's errors $e_{ij}$ are each correlated across the outcomes. The
+# A person's own levels $b_i$ and a visit's errors $\varepsilon_{ij}$ are each correlated across the outcomes. The
 # paper leaves out both, and so does a study that sets `as_published`.
 #
 # An **ordinal** predictor climbs from 0 at its first level to 1 at its last, by steps that the model
@@ -314,7 +314,7 @@ for label, names, expected, tolerance, basis in [
 # cohorts in which one score is the whole truth, and count how often each 95% interval holds its weight.
 
 # %% tags=["book-only", "section:coverage", "hide-input"]
-live = experiments.weight_coverage(run.by_size(1, 2, 150), 1200, study.seed, run.store)
+live = experiments.weight_coverage(run.by_size(1, 2, 650), 1200, study.seed, run.store)
 results = run.full_size("coverage", live)
 covered = {
     name: coverage(rows[list(ageing.WEIGHTS)])

@@ -59,8 +59,9 @@ import numpy as np
 
 from lhm_helpers.cohort.read import standard_cohort
 from lhm_helpers.joint.cox import carry_forward_cox
-from lhm_helpers.report import public_data
+from lhm_helpers.report import joint_trials, public_data
 from lhm_helpers.report.joint_experiments import family_coverage
+from lhm_helpers.report.trials import bias_and_coverage, overview
 from lhm_helpers.report.validation import Validation
 from lhm_helpers.synthetic import families
 from lhm_helpers.synthetic.one_marker import OneMarker
@@ -701,6 +702,53 @@ run.figure(
     "mg/dL (SD). The model makes every curve a parabola, so the right arm is partly assumed.",
     "Three U-shaped curves of the death rate against HDL.",
 )
+
+# %% [markdown] tags=["book-only", "section:trials"]
+# ## Can the intervals and tests be trusted?
+#
+# One cohort cannot show that a 95% interval is one. So we draw many cohorts from each model, fit each,
+# and count how often each interval holds the truth. The *estimands* are all the rows of the summary
+# except the baseline hazard and the law of the first value. The book's page *Bias and coverage* has
+# each one.
+
+# %% tags=["book-only", "section:trials", "hide-input"]
+results = run.kept("trials", lambda: bias_and_coverage(joint_trials.TRIALS, study.seed, run.store))
+run.show(
+    overview(results),
+    "Coverage is the least and the greatest over a model's estimands, with its Monte Carlo error. A fit "
+    "that failed counts as a miss. Bias is in standard deviations of the estimate. Kept from a run of: "
+    "lhm run joint --size paper",
+)
+for name, rows in results.groupby("model", sort=False):
+    checks.covers(name, rows)
+
+# %% [markdown] tags=["book-only", "section:sizes"]
+# A test at the 5% level should reject a true null at most one time in twenty: that rate is its *size*.
+# In the first kind of cohort the hazard is U-shaped around the equilibrium, and nothing changes with age
+# or sex, so every null but `Qzero` is true. In the second the marker is harmless, so all twelve are.
+
+# %% tags=["book-only", "section:sizes", "hide-input"]
+sizes = run.kept("sizes", lambda: joint_trials.process_test_sizes(study.seed, run.store))
+run.show(
+    tables.sizes(sizes),
+    f"Size (Monte Carlo error) among the cohorts that gave a p value. Each has {sizes['people'].max():,} "
+    "people. Kept from the same run.",
+)
+harmless = sizes.query("test == 'Qzero'").iloc[0]
+run.say(
+    "Without a U-shape the optimum is undefined, so the full model often has no maximum, and says so.",
+    f"`Qzero` then has no p value, as in {harmless['failed']} of these {harmless['cohorts']} cohorts.",
+    "Where it has one, that is an upper bound: it is safe, at some cost in power.",
+)
+for name, rows in sizes.groupby("kind", sort=False):
+    checks.add(
+        f"Process tests, {name.lower()}: how many of {len(rows)} have a size over 5%",
+        "truth",
+        expected=0,
+        ours=(~rows["holds"]).sum(),
+        tolerance=0,
+        basis="binomial test, Holm-adjusted",
+    )
 
 # %% [markdown] tags=["book-only"]
 # ## Where we differ from the paper

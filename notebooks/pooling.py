@@ -26,7 +26,7 @@
 #
 # We use **synthetic cohorts** with the sizes, ages and gaps of the paper's. They carry the real
 # studies' names, but nobody in them is real, and they replicate nothing. The pages below fit a
-# twenty-fifth of the women as you read. Results at full size, and on real data, follow.
+# twenty-fifth of the women, to keep the book quick to build. Results at full size, and on real data, follow.
 #
 # **A 90-minute path.** *The studies* and *The idea* (20 minutes), *The model* (20), *Does it
 # describe the data?* (15), *Imputing* (15), and Exercise 1 (20).
@@ -192,7 +192,7 @@ run.figure(
 #
 # For marker $m$ of person $i$ in study $k$, at age $a$:
 #
-# $$ y = A(a)^\top (\alpha_m x_i + c_{mk}) + b_{im0} + b_{im1} \, a + \varepsilon $$
+# $$ y = A(a)^\top (\alpha_m x_i + c_{mk}) + b_{0im} + b_{1im} \, a + \varepsilon $$
 #
 # | Part | Meaning | Law |
 # |---|---|---|

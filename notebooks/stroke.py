@@ -65,6 +65,7 @@ from lhm_helpers.prediction.folds import splits
 from lhm_helpers.report import public_data
 from lhm_helpers.report import stroke_experiments as experiments
 from lhm_helpers.report.patients import patient_figure
+from lhm_helpers.report.trials import bias_and_coverage, overview
 from lhm_helpers.report.validation import Validation
 from lhm_helpers.stroke.pipeline import Plan
 from lhm_helpers.synthetic import elders
@@ -559,6 +560,24 @@ run.say(
     f"At year 3, ranking by age alone gives an AUC of {intervals(by_age)[0]}.",
     "Repeated measurements of these two markers add nothing that we can detect.",
 )
+
+# %% [markdown] tags=["book-only", "section:trials"]
+# ## Can the intervals be trusted?
+#
+# The summary's standard errors take the variances and the Cox stage as known. To see whether that
+# matters, we draw many cohorts from the backward model itself, and count how often each 95% interval holds
+# the truth. The *estimands* are all the fixed effects. The book's page *Bias and coverage* has each one.
+
+# %% tags=["book-only", "section:trials", "hide-input"]
+results = run.kept("trials", lambda: bias_and_coverage(experiments.TRIALS, study.seed, run.store))
+run.show(
+    overview(results),
+    "Coverage is the least and the greatest over a model's estimands, with its Monte Carlo error. A fit "
+    "that failed counts as a miss. Bias is in standard deviations of the estimate. Kept from a run of: "
+    "lhm run stroke --size paper",
+)
+for name, rows in results.groupby("model", sort=False):
+    checks.covers(name, rows)
 
 # %% [markdown] tags=["book-only"]
 # ## Where we differ from the paper

@@ -1,11 +1,14 @@
-"""The book's page of every chapter's validation rows."""
+"""The book's pages of every chapter's validation rows, and of each estimand's coverage."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
 
+from lhm_helpers.report.coverage import percentages
+from lhm_helpers.report.markup import figures
 from lhm_helpers.report.reference import markdown_table
+from lhm_helpers.report.resources import resource
 from lhm_helpers.report.validation import Check
 
 _KINDS = {
@@ -46,8 +49,8 @@ def evidence_page(runs: Mapping[str, Path]) -> str:
         "",
         "The tests add checks that need no page: each likelihood against a brute-force "
         "calculation, and each of our own samplers "
-        "against PyMC. [The papers' tables and figures](counterparts) and "
-        "[Speed](speed) have pages of their own.",
+        "against PyMC. [Bias and coverage](coverage), [the papers' tables and "
+        "figures](counterparts) and [speed](speed) have pages of their own.",
         "",
     ]
     for kind, (heading, meaning) in _KINDS.items():
@@ -69,4 +72,50 @@ def evidence_page(runs: Mapping[str, Path]) -> str:
             "",
             *markdown_table(["Chapter", "Check", "Expected", "Ours", "Tolerance"], table),
         ]
+    return "\n".join(lines)
+
+
+_COVERAGE = """\
+# Bias and coverage
+
+For each likelihood model we drew many cohorts from the model itself, and fitted each with the
+defaults. So these tables test the fitting, and not whether the model suits your data. `make paper
+CHAPTERS="joint stroke"` remakes them.
+
+**Bias** is the mean error of the estimate. **SE ratio** is the mean standard error over the true
+spread of the estimates, and should be near 1. **Coverage** is how often the 95% interval held the
+truth, with a failed fit as a miss. Monte Carlo errors are in brackets. The build stops if any
+coverage is significantly under 93%, by a binomial test with Holm's adjustment within the model.
+
+The chapters have the other simulation studies: the size of the twelve process tests in
+[joint](../notebooks/joint), and the coverage of the sampled models in
+[calcium](../notebooks/calcium), [composite](../notebooks/composite) and
+[pooling](../notebooks/pooling).
+"""
+
+
+def coverage_page() -> str:
+    """From the tables that were kept at the paper's size."""
+    lines = [_COVERAGE]
+    for path in sorted(resource("notebooks", "paper").glob("*/trials.csv")):
+        for model, rows in pd.read_csv(path).groupby("model", sort=False):
+            first = next(rows.itertuples())
+            table = [
+                [
+                    row.estimand,
+                    f"{row.truth:.3g}",
+                    f"{figures(row.bias, 2)} ({figures(row.bias_error, 2)})",
+                    f"{row.mean_se / row.spread:.2f}",
+                    covered,
+                ]
+                for row, covered in zip(rows.itertuples(), percentages(rows), strict=True)
+            ]
+            lines += [
+                f"## {model}",
+                "",
+                f"{first.cohorts:,} cohorts of {first.people:,} people. "
+                f"Fits that failed: {first.failed}.",
+                "",
+                *markdown_table(["Estimand", "Truth", "Bias", "SE ratio", "Coverage"], table),
+            ]
     return "\n".join(lines)

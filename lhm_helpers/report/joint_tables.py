@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort.describe import SMALLEST_GROUP
+from lhm_helpers.joint.process.hypotheses import MEANINGS
 from lhm_helpers.joint.scan import EVERYONE
 from lhm_helpers.report.markup import figures, intervals, p_value
 from lhm_helpers.result import Fit
@@ -110,6 +111,17 @@ def coverage(table: pd.DataFrame) -> pd.DataFrame:
         "Coverage (Monte Carlo error)": [f"{share:.1%} ({error:.1%})" for share, error in held],
     }
     return pd.DataFrame(shown)
+
+
+def sizes(table: pd.DataFrame) -> pd.DataFrame:
+    """How often each process test rejected a true null, with a column for each kind of cohort."""
+    cells = [
+        f"{row.size:.1%} ({100 * row.se:.1f}) of {row.cohorts - row.failed}"
+        for row in table.itertuples()
+    ]
+    wide = table.assign(cell=cells).pivot(index="test", columns="kind", values="cell")
+    wide = wide.loc[list(MEANINGS), table["kind"].unique()]
+    return wide.fillna("Its null is false").rename_axis("Test").reset_index()
 
 
 def risk_groups(risks: pd.DataFrame) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from nbformat import NotebookNode
 
 from lhm_helpers.provenance import digest, imported_by, source_files
 from lhm_helpers.report.chapters import CHAPTERS, load_notebook, tags
-from lhm_helpers.report.evidence import evidence_page
+from lhm_helpers.report.evidence import coverage_page, evidence_page
 from lhm_helpers.report.page import STYLESHEET
 from lhm_helpers.report.reference import api_page, commands_page
 from lhm_helpers.report.resources import resource
@@ -22,9 +22,13 @@ from lhm_helpers.tasks import write_atomically
 
 CHECKED = "nbval-check-output"
 # The tables that are worth more at the paper's size than the book has time for, and the sections
-# that make them. None means the whole chapter.
-PAPER_TABLES: dict[str, tuple[list[str], list[str] | None]] = {
-    "joint": (["bootstrap", "family_coverage"], None),
+# that make them.
+PAPER_TABLES: dict[str, tuple[list[str], list[str]]] = {
+    "joint": (
+        ["bootstrap", "family_coverage", "trials", "sizes"],
+        ["bootstrap", "trials", "sizes"],
+    ),
+    "stroke": (["trials"], ["trials"]),
     "calcium": (["experiment", "survivors", "stresses"], ["experiment", "stresses"]),
     "composite": (["coverage"], ["coverage"]),
     "pooling": (
@@ -106,7 +110,8 @@ def book() -> None:
             elif "parameters" in tags(cell):
                 cell.metadata.tags.append("remove-cell")
         nbformat.write(notebook, source / "notebooks" / f"{chapter}.ipynb")
-    pages = {"reference": commands_page(), "api": api_page(), "evidence": evidence_page(runs)}
+    pages = {"reference": commands_page(), "api": api_page()}
+    pages |= {"evidence": evidence_page(runs), "coverage": coverage_page()}
     for name, text in pages.items():
         (source / "book" / f"{name}.md").write_text(text, encoding="utf-8")
 

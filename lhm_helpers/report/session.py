@@ -4,6 +4,7 @@ import atexit
 import shutil
 import tempfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -54,6 +55,10 @@ class Run:
         """Save a table that this run made, and return the one from a run at the paper's size."""
         self.save(name, live)
         return live if self.size == "paper" else self.paper_table(name)
+
+    def kept(self, name: str, make: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+        """The same, for a table that is not worth making at any smaller size."""
+        return self.full_size(name, make()) if self.size == "paper" else self.paper_table(name)
 
     def say(self, *sentences: str) -> None:
         """Show a paragraph of plain text."""

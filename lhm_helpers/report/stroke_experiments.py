@@ -1,4 +1,6 @@
-"""The stroke chapter's checks against outside figures."""
+"""The stroke chapter's checks against outside figures, and its kinds of simulated cohort."""
+
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,10 +12,21 @@ from lhm_helpers.cohort.sample import Markers, covariate_names, parse, select
 from lhm_helpers.prediction.hazards import CoxHazards
 from lhm_helpers.prediction.scoring import Scorer
 from lhm_helpers.report import public_data
+from lhm_helpers.report.trials import Trial
 from lhm_helpers.stroke import calculators
 from lhm_helpers.stroke.em import Candidates, PartProblem, Problem
+from lhm_helpers.stroke.fit import fit_backward
 from lhm_helpers.stroke.mixed import Part
 from lhm_helpers.stroke.model import marker_rows
+from lhm_helpers.synthetic.backward import Backward
+
+_MODEL = partial(fit_backward, markers=["a ~ time + age", "b ~ time + age"], hazard="age", tau=9)
+_COMPETING = Trial(Backward(competing_rate=0.03), _MODEL, {"event_value": 1, "competing_value": 2})
+# Each with its number of cohorts.
+TRIALS = {
+    "Backward, with censoring and a competing event": (_COMPETING, 1000),
+    "Backward, with events recorded at waves": (Trial(Backward(wave=3), _MODEL), 1000),
+}
 
 
 def event_part_alone(cohort: Cohort, formulas: list[str]) -> tuple[Part, float]:
