@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ from lhm_helpers.provenance import modules_in, source_digest
 PROGRESS_TO_TERMINAL = "LHM_PROGRESS_TO_TERMINAL"
 # Starting workers takes about this long, so shorter jobs finish without them.
 _WORTH_WORKERS = 2.0
+# A task that has tasks of its own shows no progress: its bar would overwrite the outer one.
+_IN_A_TASK = ContextVar("in_a_task", default=False)
 
 
 Store = str | os.PathLike[str] | None
@@ -51,8 +54,13 @@ def _perform(
     function: Callable[..., Any], seed: int, shared: Any, index: int, item: Any
 ) -> tuple[int, str]:
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index,)))
+    outside = _IN_A_TASK.set(True)
+    try:
+        result = function(shared, item, rng)
+    finally:
+        _IN_A_TASK.reset(outside)
     # Every result goes through JSON, so a resumed one is the same as a fresh one.
-    return index, json.dumps(function(shared, item, rng), default=lambda value: value.tolist())
+    return index, json.dumps(result, default=lambda value: value.tolist())
 
 
 def map_tasks[Shared, Item](
@@ -97,7 +105,7 @@ def map_tasks[Shared, Item](
         finished = _finish(partial(perform, shared), waiting, cores, 0 if slow else _WORTH_WORKERS)
     stream = sys.__stderr__ if PROGRESS_TO_TERMINAL in os.environ else sys.stderr
     settings = {"total": len(items), "initial": len(texts), "delay": 3, "mininterval": 1}
-    for index, text in tqdm(finished, desc=label, file=stream, **settings):
+    for index, text in tqdm(finished, desc=label, file=stream, disable=_IN_A_TASK.get(), **settings):
         texts[index] = text
         if paths:
             write_atomically(paths[index], text)

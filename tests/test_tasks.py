@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from tqdm import tqdm
 
 import lhm_helpers as lhm
 from lhm_helpers import tasks
@@ -19,6 +20,18 @@ def test_results_do_not_depend_on_the_number_of_workers(monkeypatch):
     assert [row[0] for row in there] == list(range(10, 16))
     assert len({row[1] for row in here}) == 6
     assert os.getpid() not in {row[2] for row in there}
+
+
+def test_only_the_outer_tasks_show_progress(monkeypatch, capsys):
+    def outer(shared, item, rng):
+        return tasks.map_tasks(lambda *_: item, None, range(2), label="Inner", jobs=1)
+
+    monkeypatch.setattr(tasks, "tqdm", lambda *args, **kw: tqdm(*args, **kw | {"delay": 0}))
+    for label in ("First", "Second"):
+        assert tasks.map_tasks(outer, None, range(2), label=label, jobs=1) == [[0, 0], [1, 1]]
+        shown = capsys.readouterr().err
+        assert label in shown
+        assert "Inner" not in shown
 
 
 def test_an_interrupted_map_resumes_and_changed_work_is_redone(tmp_path, monkeypatch):
