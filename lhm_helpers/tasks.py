@@ -105,7 +105,8 @@ def map_tasks[Shared, Item](
         finished = _finish(partial(perform, shared), waiting, cores, 0 if slow else _WORTH_WORKERS)
     stream = sys.__stderr__ if PROGRESS_TO_TERMINAL in os.environ else sys.stderr
     settings = {"total": len(items), "initial": len(texts), "delay": 3, "mininterval": 1}
-    for index, text in tqdm(finished, desc=label, file=stream, disable=_IN_A_TASK.get(), **settings):
+    bar = tqdm(finished, desc=label, file=stream, disable=_IN_A_TASK.get(), **settings)
+    for index, text in bar:
         texts[index] = text
         if paths:
             write_atomically(paths[index], text)
