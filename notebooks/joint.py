@@ -726,6 +726,7 @@ for name, rows in results.groupby("model", sort=False):
 # A test at the 5% level should reject a true null at most one time in twenty: that rate is its *size*.
 # In the first kind of cohort the hazard is U-shaped around the equilibrium, and nothing changes with age
 # or sex, so every null but `Qzero` is true. In the second the marker is harmless, so all twelve are.
+# A cohort gives no $p$ value if its model has no maximum, as when one sex shows no U-shape by chance.
 
 # %% tags=["book-only", "section:sizes", "hide-input"]
 sizes = run.kept("sizes", lambda: joint_trials.process_test_sizes(study.seed, run.store))
