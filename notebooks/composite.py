@@ -316,6 +316,7 @@ for label, names, expected, tolerance, basis in [
 # %% tags=["book-only", "section:coverage", "hide-input"]
 live = experiments.weight_coverage(run.by_size(1, 2, 650), 1200, study.seed, run.store)
 results = run.full_size("coverage", live)
+failed = (results["status"] != "ok").groupby(results["version"]).sum()
 covered = {
     name: coverage(rows[list(ageing.WEIGHTS)])
     for name, rows in results.groupby("version", sort=False)
@@ -325,8 +326,9 @@ shown = pd.DataFrame(
 )
 run.show(
     shown,
-    f"Coverage (Monte Carlo error) in {len(results) // 2} cohorts of 1,200 people. Of {len(results)} fits, "
-    f"{(results['status'] != 'ok').sum()} failed, and count as misses. Kept from lhm run composite --size paper.",
+    f"Coverage (Monte Carlo error) in {len(results) // 2} cohorts of 1,200 people. Fits that failed count "
+    f"as misses: {failed['Our default']} of our default, and {failed['As published']} as published. "
+    "Kept from a run of: lhm run composite --size paper",
 )
 run.say(
     *(f"{name} covers {each['coverage'].mean():.1%} on average." for name, each in covered.items())

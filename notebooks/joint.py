@@ -735,15 +735,20 @@ run.show(
     f"Size (Monte Carlo error) among the cohorts that gave a p value. Each has {sizes['people'].max():,} "
     "people. Kept from the same run.",
 )
+shaped = sizes.loc[sizes["kind"] == "With a U-shape", "size"]
+run.say(
+    f"With a U-shape the sizes run from {shaped.min():.1%} to {shaped.max():.1%}. This many cohorts",
+    "cannot tell 5% from 7%, so in a study of this size treat a p value just under 0.05 as borderline.",
+)
 harmless = sizes.query("test == 'Qzero'").iloc[0]
 run.say(
     "Without a U-shape the optimum is undefined, so the full model often has no maximum, and says so.",
-    f"`Qzero` then has no p value, as in {harmless['failed']} of these {harmless['cohorts']} cohorts.",
+    f"Qzero then has no p value, as in {harmless['failed']} of these {harmless['cohorts']} cohorts.",
     "Where it has one, that is an upper bound: it is safe, at some cost in power.",
 )
 for name, rows in sizes.groupby("kind", sort=False):
     checks.add(
-        f"Process tests, {name.lower()}: how many of {len(rows)} have a size over 5%",
+        f"{name}: how many of {len(rows)} process tests have a size significantly over 5%",
         "truth",
         expected=0,
         ours=(~rows["holds"]).sum(),

@@ -535,6 +535,9 @@ checks.add(
 
 # %% [markdown] tags=["book-only", "section:full"]
 # ## At full size
+#
+# The fits above are of a sample, so that the page builds quickly. These are of as many simulated people
+# as the paper had, with each sex fitted apart.
 
 # %% tags=["book-only", "section:full", "hide-input"]
 if size == "paper":

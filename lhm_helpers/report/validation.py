@@ -109,7 +109,10 @@ class Validation:
             "basis": "binomial test, Holm-adjusted",
         }
         self.add(
-            f"{check}: how many of {len(table)} cover under 93%", "truth", ours=failing, **limits
+            f"{check}: how many of {len(table)} cover significantly under 93%",
+            "truth",
+            ours=failing,
+            **limits,
         )
 
     def frame(self) -> pd.DataFrame:
