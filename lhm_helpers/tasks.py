@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import partial
@@ -122,6 +123,8 @@ def _finish(
         while waiting and (min(jobs, len(waiting)) == 1 or time.monotonic() - began < patience):
             yield perform(*waiting.pop(0))
     if waiting:
-        with joblib.parallel_config("loky", inner_max_num_threads=1):
+        with joblib.parallel_config("loky", inner_max_num_threads=1), warnings.catch_warnings():
+            # joblib replaces, between tasks, a worker that has grown. One that dies is an error.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
             workers = joblib.Parallel(jobs, return_as="generator_unordered", max_nbytes=None)
             yield from workers(joblib.delayed(perform)(*task) for task in waiting)

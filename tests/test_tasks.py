@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 from tqdm import tqdm
@@ -20,6 +21,18 @@ def test_results_do_not_depend_on_the_number_of_workers(monkeypatch):
     assert [row[0] for row in there] == list(range(10, 16))
     assert len({row[1] for row in here}) == 6
     assert os.getpid() not in {row[2] for row in there}
+
+
+def test_a_worker_that_grows_is_replaced_without_a_warning_or_a_loss(recwarn):
+    def grow(shared, item, rng):
+        sys.held = [*getattr(sys, "held", []), b"x" * 350_000_000]
+        time.sleep(1.1)
+        return [item, os.getpid()]
+
+    found = tasks.map_tasks(grow, None, range(6), label="", jobs=2, slow=True)
+    assert [item for item, _ in found] == list(range(6))
+    assert len({worker for _, worker in found}) > 2
+    assert not recwarn.list
 
 
 def test_only_the_outer_tasks_show_progress(monkeypatch, capsys):
