@@ -2,7 +2,7 @@
 PYTHON := .venv/bin/python
 READY := .venv/.ready
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
-PUBLISH := $(PYTHON) -m lhm_helpers.report.publish
+PUBLISH := $(PYTHON) -m tools.publish
 
 .PHONY: book site course test lint baselines paper data clean
 
@@ -16,7 +16,7 @@ site: book
 
 SEEDS ?= 1
 course: $(READY)
-	$(PYTHON) -m lhm_helpers.report.course $(SEEDS) $(CHAPTERS)
+	$(PYTHON) -m tools.course $(SEEDS) $(CHAPTERS)
 
 test: $(READY)
 	$(PYTHON) -m pytest
@@ -33,7 +33,7 @@ paper: $(READY)
 	$(PUBLISH) paper $(CHAPTERS)
 
 data: $(READY)
-	$(PYTHON) -m lhm_helpers.synthetic.files data_synthetic
+	$(PYTHON) -m tools.data
 
 clean:
 	rm -rf _build

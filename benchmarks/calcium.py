@@ -15,7 +15,7 @@ from clock import least_effective_size, timed
 
 import lhm_helpers as lhm
 from lhm_helpers.calcium.plain import plain_model
-from lhm_helpers.report.calcium_experiments import paper_experiment
+from lhm_helpers.chapters.calcium.experiments import paper_experiment
 from lhm_helpers.synthetic.calcium import CLINIC, paper_studies
 
 SHARED = ["onset_mean", "doubling_time_mean", "doubling_time_log_sd", "noise"]

@@ -11,7 +11,7 @@ from clock import timed
 from distributed import LocalCluster
 
 import lhm_helpers as lhm
-from lhm_helpers.cohort.read import standard_cohort
+from lhm_helpers.cohort.reading.read import standard_cohort
 from lhm_helpers.synthetic.one_marker import OneMarker
 
 if __name__ == "__main__":

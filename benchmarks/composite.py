@@ -9,10 +9,10 @@ from functools import partial
 import nutpie
 from clock import least_effective_size, timed
 
+from lhm_helpers.chapters.composite.experiments import VERSIONS, fit_synthetic
 from lhm_helpers.composite import comparison
 from lhm_helpers.composite.fit import Settings
 from lhm_helpers.composite.plain import plain_model
-from lhm_helpers.report.composite_experiments import VERSIONS, fit_synthetic
 from lhm_helpers.synthetic.ageing import Ageing
 
 if __name__ == "__main__":

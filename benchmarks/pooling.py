@@ -19,11 +19,11 @@ from clock import least_effective_size, timed
 from threadpoolctl import threadpool_limits
 
 import lhm_helpers as lhm
+from lhm_helpers.chapters.pooling.experiments import pooled
 from lhm_helpers.pooling.fit import prepare
 from lhm_helpers.pooling.fitted import reported
 from lhm_helpers.pooling.plain import plain_model
 from lhm_helpers.pooling.sweep import POPULATION, Sampler
-from lhm_helpers.report.pooling_experiments import pooled
 from lhm_helpers.synthetic.lifespan import LOGGED, MARKERS, Lifespan
 
 MODEL = {"markers": MARKERS, "covariates": "black + education", "trends": "born", "log": LOGGED}

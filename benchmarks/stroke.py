@@ -12,7 +12,7 @@ import statsmodels.formula.api as smf
 from clock import timed
 
 import lhm_helpers as lhm
-from lhm_helpers.cohort.read import standard_cohort
+from lhm_helpers.cohort.reading.read import standard_cohort
 from lhm_helpers.synthetic import elders
 from lhm_helpers.synthetic.backward import Backward
 

@@ -10,10 +10,9 @@ from lhm_helpers.errors import FitWarning, InputError
 
 if TYPE_CHECKING:
     from lhm_helpers.calcium.fit import fit_calcium as fit_calcium
-    from lhm_helpers.cluster import use_scheduler as use_scheduler
     from lhm_helpers.cohort.cohort import Cohort as Cohort
     from lhm_helpers.cohort.pool import pool_cohorts as pool_cohorts
-    from lhm_helpers.cohort.read import read_cohort as read_cohort
+    from lhm_helpers.cohort.reading.read import read_cohort as read_cohort
     from lhm_helpers.composite.fit import fit_composite as fit_composite
     from lhm_helpers.joint.bootstrap import bootstrap_markers as bootstrap_markers
     from lhm_helpers.joint.fit import fit_joint as fit_joint
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     from lhm_helpers.saved.file import load_model as load_model
     from lhm_helpers.saved.file import save_model as save_model
     from lhm_helpers.stroke.fit import fit_backward as fit_backward
+    from lhm_helpers.tasks.cluster import use_scheduler as use_scheduler
 
 _HOMES = {
     "Cohort": "cohort.cohort",

@@ -10,12 +10,11 @@ import pandas as pd
 
 from lhm_helpers.cohort.cohort import EVENT, count_set_aside
 from lhm_helpers.cohort.sample import Sample
-from lhm_helpers.cohort.usable import Usable
 from lhm_helpers.errors import FitWarning, InputError
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result[Rows: (Sample, Usable)](ABC):
+class Result(ABC):
     """A fitted model.
 
     Attributes:
@@ -25,7 +24,7 @@ class Result[Rows: (Sample, Usable)](ABC):
 
     title: str
     status: str
-    sample: Rows
+    sample: Sample
 
     @abstractmethod
     def _estimates(self) -> pd.DataFrame:
@@ -115,7 +114,7 @@ class Result[Rows: (Sample, Usable)](ABC):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit(Result[Sample]):
+class Fit(Result):
     """A model of markers and an event. `loglik` is its log-likelihood, in the user's units."""
 
     loglik: float

@@ -45,12 +45,13 @@ from lhm_helpers.calcium import plots
 from lhm_helpers.calcium.checks import checks_by_age, predictive_checks
 from lhm_helpers.calcium.fit import MODELS
 from lhm_helpers.calcium.priors import Priors
-from lhm_helpers.cohort.describe import SMALLEST_GROUP, describe
-from lhm_helpers.report import calcium_tables as tables
+from lhm_helpers.chapters.calcium import CHAPTER, tables
+from lhm_helpers.cohort.describe import describe
+from lhm_helpers.cohort.privacy import SMALLEST_GROUP
 from lhm_helpers.report.markup import intervals, p_value
 from lhm_helpers.report.session import Run
 
-run = Run("calcium", study_file, size, out)
+run = Run(CHAPTER, study_file, size, out)
 study = run.study
 cohort = study.read()
 
@@ -61,11 +62,10 @@ import seaborn as sns
 from scipy.stats import logistic
 
 import lhm_helpers as lhm
-from lhm_helpers.report import calcium_experiments as experiments
-from lhm_helpers.report import calcium_survivors as survivors
+from lhm_helpers.chapters.calcium import experiments, survivors
 from lhm_helpers.report.style import hush_bambi
-from lhm_helpers.report.validation import Validation
 from lhm_helpers.synthetic.calcium import CLINIC, Growth, paper_studies
+from lhm_helpers.validation.checks import Validation
 
 hush_bambi()
 checks = Validation()

@@ -40,12 +40,12 @@ out = None
 import matplotlib.pyplot as plt
 import pandas as pd
 
+from lhm_helpers.chapters.composite import CHAPTER, tables
 from lhm_helpers.composite import comparison, plots
-from lhm_helpers.report import composite_tables as tables
 from lhm_helpers.report.session import Run
 from lhm_helpers.report.style import panels
 
-run = Run("composite", study_file, size, out)
+run = Run(CHAPTER, study_file, size, out)
 study = run.study
 cohort = study.read()
 problem = study.problem(cohort)
@@ -55,11 +55,11 @@ import numpy as np
 import seaborn as sns
 
 import lhm_helpers as lhm
-from lhm_helpers.report import composite_experiments as experiments
-from lhm_helpers.report.coverage import coverage, percentages
+from lhm_helpers.chapters.composite import experiments
 from lhm_helpers.report.markup import intervals
-from lhm_helpers.report.validation import Validation
 from lhm_helpers.synthetic import ageing
+from lhm_helpers.validation.checks import Validation
+from lhm_helpers.validation.coverage import coverage, percentages
 
 checks = Validation()
 

@@ -40,15 +40,15 @@ out = None
 import pandas as pd
 
 import lhm_helpers as lhm
+from lhm_helpers.chapters.joint import CHAPTER, tables
 from lhm_helpers.cohort.describe import describe
 from lhm_helpers.joint import plots
 from lhm_helpers.joint.process.plots import plot_components, plot_hazard
 from lhm_helpers.joint.transforms import transformed
-from lhm_helpers.report import joint_tables as tables
 from lhm_helpers.report.markup import figures, intervals, with_interval
 from lhm_helpers.report.session import Run
 
-run = Run("joint", study_file, size, out)
+run = Run(CHAPTER, study_file, size, out)
 study = run.study
 cohort = study.read()
 markers, columns_by = study.markers, next(iter(study.strata), None)
@@ -57,15 +57,16 @@ markers, columns_by = study.markers, next(iter(study.strata), None)
 import matplotlib.pyplot as plt
 import numpy as np
 
-from lhm_helpers.cohort.read import standard_cohort
+from lhm_helpers.chapters.joint import trials as joint_trials
+from lhm_helpers.chapters.joint.experiments import family_coverage
+from lhm_helpers.cohort.reading.read import standard_cohort
 from lhm_helpers.joint.cox import carry_forward_cox
-from lhm_helpers.report import joint_trials, public_data
-from lhm_helpers.report.joint_experiments import family_coverage
-from lhm_helpers.report.trials import bias_and_coverage, overview
-from lhm_helpers.report.validation import Validation
 from lhm_helpers.synthetic import families
 from lhm_helpers.synthetic.one_marker import OneMarker
 from lhm_helpers.synthetic.process import Process
+from lhm_helpers.validation import public_data
+from lhm_helpers.validation.checks import Validation
+from lhm_helpers.validation.trials import bias_and_coverage, overview
 
 checks = Validation()
 columns_by = "centre"

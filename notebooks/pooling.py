@@ -40,13 +40,13 @@ out = None
 import matplotlib.pyplot as plt
 import pandas as pd
 
+from lhm_helpers.chapters.pooling import CHAPTER, tables
 from lhm_helpers.pooling import checks as predictive
 from lhm_helpers.pooling import plots
-from lhm_helpers.report import pooling_tables as tables
 from lhm_helpers.report.session import Run
 from lhm_helpers.report.style import panels
 
-run = Run("pooling", study_file, size, out)
+run = Run(CHAPTER, study_file, size, out)
 study = run.study
 cohort = study.read()
 
@@ -55,13 +55,12 @@ import numpy as np
 import seaborn as sns
 
 import lhm_helpers as lhm
+from lhm_helpers.chapters.pooling import calibration, experiments
 from lhm_helpers.pooling.model import Priors
-from lhm_helpers.report import pooling_calibration as calibration
-from lhm_helpers.report import pooling_experiments as experiments
 from lhm_helpers.report.markup import intervals
 from lhm_helpers.report.style import hush_bambi
-from lhm_helpers.report.validation import Validation
 from lhm_helpers.synthetic import lifespan
+from lhm_helpers.validation.checks import Validation
 
 hush_bambi()
 checks = Validation()

@@ -41,16 +41,16 @@ import matplotlib.pyplot as plt
 import pandas as pd
 
 import lhm_helpers as lhm
+from lhm_helpers.chapters.stroke import CHAPTER, tables
 from lhm_helpers.cohort.describe import describe
 from lhm_helpers.prediction import plots
 from lhm_helpers.prediction.folds import cross_validate
-from lhm_helpers.report import stroke_tables as tables
 from lhm_helpers.report.markup import intervals
 from lhm_helpers.report.session import Run
 from lhm_helpers.stroke import comparison
 from lhm_helpers.stroke.pipeline import train
 
-run = Run("stroke", study_file, size, out)
+run = Run(CHAPTER, study_file, size, out)
 study = run.study
 cohort = study.read()
 plan = study.plan(cohort)
@@ -60,16 +60,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from lhm_helpers.cohort.read import standard_cohort
+from lhm_helpers.chapters.stroke import experiments
+from lhm_helpers.cohort.reading.read import standard_cohort
 from lhm_helpers.prediction.folds import splits
-from lhm_helpers.report import public_data
-from lhm_helpers.report import stroke_experiments as experiments
 from lhm_helpers.report.patients import patient_figure
-from lhm_helpers.report.trials import bias_and_coverage, overview
-from lhm_helpers.report.validation import Validation
 from lhm_helpers.stroke.pipeline import Plan
 from lhm_helpers.synthetic import elders
 from lhm_helpers.synthetic.backward import Backward
+from lhm_helpers.validation import public_data
+from lhm_helpers.validation.checks import Validation
+from lhm_helpers.validation.trials import bias_and_coverage, overview
 
 checks = Validation()
 

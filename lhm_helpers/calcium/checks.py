@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.calcium.fitted import CalciumFit
-from lhm_helpers.cohort.describe import SMALLEST_GROUP
+from lhm_helpers.cohort.privacy import SMALLEST_GROUP
 
 STRAIN = 0.01
 

@@ -9,13 +9,12 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 from lhm_helpers.calcium.scans import Covariates, Scans, decades, years
-from lhm_helpers.cohort.usable import Usable
 from lhm_helpers.numerics.uncertainty import Uncertainty, jacobian
 from lhm_helpers.result import Result
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ClassicalFit(Result[Usable]):
+class ClassicalFit(Result):
     """Estimates are ratios of coefficients. `loglik` is of the outcome that the regression uses."""
 
     model: str

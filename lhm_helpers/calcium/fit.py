@@ -10,7 +10,7 @@ from lhm_helpers.calcium.priors import Priors
 from lhm_helpers.calcium.scans import Covariates, Scans
 from lhm_helpers.cohort import design
 from lhm_helpers.cohort.cohort import Cohort
-from lhm_helpers.cohort.usable import refuse_clusters
+from lhm_helpers.cohort.covariates import refuse_clusters
 from lhm_helpers.errors import InputError, require_choice
 from lhm_helpers.numerics.sampling import Diagnostics
 from lhm_helpers.tasks import Store, check_jobs

@@ -12,9 +12,10 @@ from lhm_helpers.calcium import kernel
 from lhm_helpers.calcium.posterior import Likelihood
 from lhm_helpers.calcium.scans import Scans, decades, years
 from lhm_helpers.cohort.cohort import Cohort
-from lhm_helpers.cohort.usable import people_at
+from lhm_helpers.cohort.covariates import people_at
 from lhm_helpers.errors import InputError, as_list
-from lhm_helpers.numerics.sampling import SampledFit, describe_draws, summary_rows
+from lhm_helpers.numerics.sampling import describe_draws, summary_rows
+from lhm_helpers.sampled import SampledFit
 
 # The part and term of each variable of the posterior, in the order of the summary.
 _ROWS = {
@@ -149,7 +150,7 @@ class CalciumFit(SampledFit):
         scans, part = self._scans(cohort), self.parts[0]
         theta = self._theta(part, min(1000, max(_MOST_CELLS // len(scans.sample.people), 200)))
         silent = np.bincount(scans.person, scans.positive) == 0
-        age = scans.age[scans.sample.edges[1:] - 1][silent]
+        age = scans.age[scans.sample.visit_edges[1:] - 1][silent]
         loglik = part.people(theta, scans, np.random.default_rng(0))[2][:, silent]
         onset, _, rest = part.split(theta)
         lead = onset @ part.onset.of_people(scans.sample.cohort)[silent].T - decades(age + horizon)

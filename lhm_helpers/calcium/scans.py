@@ -9,8 +9,9 @@ from lhm_helpers.calcium.kernel import Arrays
 from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.ages import age_at_visits
 from lhm_helpers.cohort.cohort import Cohort, require_roles
+from lhm_helpers.cohort.covariates import baseline_design, baseline_frame, lacking
 from lhm_helpers.cohort.design import Design, Terms, indicators, whitening
-from lhm_helpers.cohort.usable import Usable, baseline_design, baseline_frame, lacking
+from lhm_helpers.cohort.sample import Sample
 from lhm_helpers.errors import InputError
 
 MOST_PEOPLE, MOST_TERMS = 100_000, 30
@@ -29,7 +30,7 @@ def years(time: np.ndarray) -> np.ndarray:
 class Scans:
     """Usable scans, in order of person and age. `place` is each one's row in `sample.cohort`."""
 
-    sample: Usable
+    sample: Sample
     name: str
     place: np.ndarray
     age: np.ndarray
@@ -55,7 +56,7 @@ class Scans:
             )
         age = age_at_visits(cohort, ~np.isnan(score))
         unusable = {f"no value for {name!r}": np.isnan(score)} | lacking(cohort, *terms)
-        sample = Usable.of(cohort, unusable)
+        sample = Sample.of(cohort, unusable)
         if len(sample.people) > MOST_PEOPLE:
             raise InputError(f"A calcium model takes at most {MOST_PEOPLE:,} people. Fit a sample.")
         age, score = age[sample.rows], score[sample.rows]
@@ -73,7 +74,7 @@ class Scans:
 
     def arrays(self, onset: np.ndarray, pace: np.ndarray, onset_score: float | None) -> Arrays:
         """What the kernel needs. Without `onset_score`, only whether a scan is positive counts."""
-        edges, time, positive = self.sample.edges, decades(self.age), self.positive
+        edges, time, positive = self.sample.visit_edges, decades(self.age), self.positive
         people, whose = len(edges) - 1, self.person[positive]
         y = np.zeros(len(time))
         if onset_score is not None:

@@ -1,6 +1,6 @@
 """The checked cohort that every model starts from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -12,6 +12,8 @@ from lhm_helpers.cohort import columns
 from lhm_helpers.errors import InputError
 
 CENSORED, EVENT, COMPETING = 0, 1, 2
+# The roles that any model of an event needs.
+ROLES = ("id", "time", "event_time", "event")
 
 
 def count_set_aside(set_aside: pd.DataFrame) -> pd.DataFrame:
@@ -115,6 +117,10 @@ class Cohort:
         visits = self.visits.copy(deep=False)
         visits[name] = values
         return replace(self, visits=visits)
+
+    def with_only(self, names: Iterable[str]) -> Self:
+        """A copy whose visits have just these columns."""
+        return replace(self, visits=self.visits[list(dict.fromkeys(map(self.heading, names)))])
 
     def take(self, people: np.ndarray) -> Self:
         """The people at these positions. A position given twice makes two people."""

@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort.cohort import COMPETING, EVENT, Cohort
-
-# A group smaller than this is counted, but its averages would say too much about its members.
-SMALLEST_GROUP = 10
+from lhm_helpers.cohort.privacy import SMALLEST_GROUP
 
 
 def _share(chosen: pd.Series) -> str:

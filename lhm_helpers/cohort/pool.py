@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort import columns
-from lhm_helpers.cohort.codes import require_alike
 from lhm_helpers.cohort.cohort import Cohort, require_roles
+from lhm_helpers.cohort.reading.codes import require_alike
 from lhm_helpers.errors import InputError
 
 

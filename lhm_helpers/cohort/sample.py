@@ -1,6 +1,5 @@
-"""Who and what a model of repeated markers can use, and when each person is first at risk."""
+"""The rows that a fit uses, why each other row is left out, and when each person is at risk."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
@@ -10,88 +9,58 @@ import pandas as pd
 
 from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.cohort import EVENT, Cohort, expand_runs, first_of_each
-from lhm_helpers.cohort.design import Covariates, Design, Terms
+from lhm_helpers.cohort.design import Terms
+from lhm_helpers.cohort.markers import Marker, Markers
+from lhm_helpers.cohort.times import at_or_before
 from lhm_helpers.errors import InputError
 
-ROLES = ("id", "time", "event_time", "event")
-Formula = str | tuple[str, Covariates]
 
-
-@dataclass(frozen=True)
-class Marker:
-    """A column, or an expression of columns such as log(bilirubin)."""
-
-    name: str
-    expression: Design | None = None
-
-    def values(self, cohort: Cohort) -> np.ndarray:
-        """The marker at each visit, NaN where it was not measured."""
-        if self.expression is None:
-            return columns.numbers(cohort.column(self.name))
-        inputs, complete = _inputs(cohort, self.expression.terms)
-        values = np.full(len(complete), np.nan)
-        values[complete] = self.expression.apply(inputs, len(inputs))[:, 0]
-        return values
-
-
-@dataclass(frozen=True)
-class Markers:
-    """Several markers, which need not be measured at the same visits."""
-
-    each: tuple[Marker, ...]
-
-    @property
-    def name(self) -> str:
-        return " or ".join(marker.name for marker in self.each)
-
-    def values(self, cohort: Cohort) -> np.ndarray:
-        """A column for each marker."""
-        return np.column_stack([marker.values(cohort) for marker in self.each])
-
-
-def _inputs(cohort: Cohort, terms: Terms) -> tuple[pd.DataFrame, np.ndarray]:
-    data = {name: columns.numbers(cohort.column(name)) for name in terms.columns.values()}
-    frame = terms.frame(data)
-    complete = frame.notna().all(axis="columns").to_numpy()
-    return frame[complete], complete
-
-
-def parse(cohort: Cohort, formula: Formula) -> tuple[Marker, Terms]:
-    """The marker and the terms of "marker ~ terms", or of a column's name and its covariates."""
-    if not isinstance(formula, str):
-        return Marker(cohort.heading(formula[0])), Terms.of(formula[1])
-    parts = re.fullmatch(r"((?:`[^`]*`|[^~`])+)~(.+)", formula, re.DOTALL)
-    if parts is None:
-        raise InputError(f"Write the formula as 'marker ~ time + ...', not {formula!r}.")
-    left, terms = parts[1].strip(), Terms.of(parts[2])
-    name = left[1:-1] if re.fullmatch(r"`[^`]*`", left) else left
-    if name in cohort.visits or not re.search(r"[({]", left):
-        return Marker(cohort.heading(name)), terms
-    expression = Terms(f"0 + {left}")
-    inputs, _ = _inputs(cohort, expression)
-    design = Design(expression, inputs, len(inputs))
-    if len(design.names) != 1:
-        raise InputError(f"{left!r} is more than one marker. Fit each on its own.")
-    return Marker(left, design), terms
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Sample:
-    """The measurements of a marker, or of several as columns of `y`, and whose they are.
+    """The visits that one fit uses, and whose they are.
 
-    `people` and `covariates` have a row for each person, and `position` is their place in the
-    cohort. `person`, `time` and `y` have an entry for each measurement.
+    Attributes:
+        whole: The cohort that was given. Covariates are read from all of its visits.
+        cohort: Only the usable visits, with a record of the others in its `set_aside`.
+        rows: Each usable visit's place in `whole`.
+        position: Each person's place in `whole`.
+        y: The measurements at each usable visit, with a column for each marker if there are
+            several. It has no columns for a model that reads its own.
+        entry: When each person is first at risk.
+        covariates: For the covariates that the model holds constant, each person's value.
     """
 
-    people: pd.DataFrame
-    covariates: dict[str, pd.Series]
+    whole: Cohort
+    cohort: Cohort
+    rows: np.ndarray
     position: np.ndarray
-    entry: np.ndarray
-    person: np.ndarray
-    time: np.ndarray
     y: np.ndarray
-    set_aside: pd.DataFrame
-    roles: Mapping[str, str]
+    entry: np.ndarray
+    covariates: Mapping[str, pd.Series]
+
+    @classmethod
+    def of(cls, cohort: Cohort, unusable: Mapping[str, np.ndarray]) -> "Sample":
+        """Leave out each visit at the first reason whose mask is true for it. Some must remain."""
+        sample = _without(cohort, unusable)
+        if len(sample.rows) == 0:
+            raise InputError(f"No row of {cohort.source} can be used: {sample._reasons()}.")
+        return sample
+
+    @property
+    def people(self) -> pd.DataFrame:
+        return self.cohort.people
+
+    @property
+    def person(self) -> np.ndarray:
+        return self.cohort.person
+
+    @property
+    def time(self) -> np.ndarray:
+        return self.cohort.time
+
+    @property
+    def set_aside(self) -> pd.DataFrame:
+        return self.cohort.set_aside
 
     @property
     def exit(self) -> np.ndarray:
@@ -103,8 +72,24 @@ class Sample:
 
     @property
     def visit_edges(self) -> np.ndarray:
-        """Person i has the measurements from edges[i] up to edges[i + 1]."""
+        """Person i has the visits from edges[i] up to edges[i + 1]."""
         return np.append(first_of_each(self.person), len(self.person))
+
+    def value_at(self, name: str, person: np.ndarray, time: np.ndarray) -> pd.Series:
+        """A covariate's value for each of these people, each at the time beside them.
+
+        A value holds from the visit that records it, usable or not, until the next one that does.
+        Before the first, the first holds. Someone with no value at all has NaN.
+        """
+        values = columns.as_covariate(self.whole.column(name))
+        recorded = np.flatnonzero(values.notna())
+        owner, who = self.whole.person[recorded], self.position[person]
+        first, end = np.searchsorted(owner, who), np.searchsorted(owner, who, side="right")
+        asked, record = expand_runs(first, end - first)
+        passed = at_or_before(self.whole.time[recorded[record]], time[asked])
+        latest = first + np.maximum(np.bincount(asked[passed], minlength=len(who)) - 1, 0)
+        rows = np.append(recorded, -1)[np.where(end > first, latest, -1)]
+        return pd.Series(values.array.take(rows, allow_fill=True), name=values.name)
 
     def spells(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Time at risk, cut at each measurement: the latest measurement, the start and the end."""
@@ -128,48 +113,50 @@ class Sample:
     def take(self, people: np.ndarray) -> Self:
         """The people at these positions. A position given twice makes two people."""
         edges = self.visit_edges
-        person, rows = expand_runs(edges[people], np.diff(edges)[people])
+        _, visits = expand_runs(edges[people], np.diff(edges)[people])
         facts = {n: f.iloc[people].reset_index(drop=True) for n, f in self.covariates.items()}
         return replace(
             self,
-            people=self.people.iloc[people].reset_index(drop=True),
-            covariates=facts,
+            cohort=self.cohort.take(people),
+            rows=self.rows[visits],
             position=self.position[people],
+            y=self.y[visits],
             entry=self.entry[people],
-            person=person,
-            time=self.time[rows],
-            y=self.y[rows],
+            covariates=facts,
         )
+
+    def describe(self) -> list[str]:
+        """Sentences that account for every row."""
+        used = f"The model can use {len(self.person):,} visits of {len(self.people):,} people."
+        left_out = self.cohort.accounting().itertuples()
+        return [used, *(f"It leaves out {row.rows:,} ({row.reason})." for row in left_out)]
 
     def require_some(self, name: str) -> None:
         """Refuse to go on with no measurements."""
-        if len(self.y) == 0:
-            reasons = "; ".join(self.set_aside["reason"].unique())
-            raise InputError(f"No measurement of {name!r} can be used: {reasons}.")
+        if len(self.rows) == 0:
+            raise InputError(f"No measurement of {name!r} can be used: {self._reasons()}.")
+
+    def _reasons(self) -> str:
+        return "; ".join(self.set_aside["reason"].unique())
 
 
-def refuse_roles(cohort: Cohort, names: Iterable[str]) -> None:
-    """Refuse to use the id, the clock or the outcome as a covariate."""
-    for name in names:
-        for role in ROLES:
-            if cohort.heading(name) == cohort.roles.get(role):
-                advice = "Formulas call it `time`." if role == "time" else "Leave it out."
-                raise InputError(f"{name!r} is the {role} column, so it cannot predict. {advice}")
-
-
-def hazard_terms(hazard: Covariates) -> Terms:
-    """The covariates of a hazard whose baseline is free to change with time."""
-    terms = Terms.of(hazard)
-    if "time" in terms.columns:
-        raise InputError("The baseline hazard already follows time. Remove it from `hazard`.")
-    return terms
-
-
-def covariate_names(cohort: Cohort, *all_terms: Terms) -> list[str]:
-    """The columns that must be constant within a person."""
-    names = [name for terms in all_terms for name in terms.columns.values() if name != "time"]
-    refuse_roles(cohort, names)
-    return list(dict.fromkeys(names))
+def _without(cohort: Cohort, unusable: Mapping[str, np.ndarray]) -> Sample:
+    kept, record = np.ones(len(cohort.person), bool), [cohort.set_aside]
+    for reason, visits in unusable.items():
+        rows = np.flatnonzero(kept & visits)
+        kept[rows] = False
+        if len(rows):
+            record.append(cohort.left_out(rows, reason))
+    usable, position = cohort.keeping(kept)
+    return Sample(
+        whole=cohort,
+        cohort=replace(usable, set_aside=pd.concat(record, ignore_index=True)),
+        rows=np.flatnonzero(kept),
+        position=position,
+        y=np.empty((kept.sum(), 0)),
+        entry=np.zeros(len(position)) + np.asarray(usable.people.get("entry", 0.0)),
+        covariates={},
+    )
 
 
 def select(
@@ -183,7 +170,7 @@ def select(
     until: float = np.inf,
     from_last_before_entry: bool = False,
 ) -> Sample:
-    """Take the usable measurements, and record why each other visit is left out.
+    """The sample for a model of repeated markers and an event.
 
     Nobody can have the event before the measurement that puts them in the sample, so each person
     enters at their first one, unless follow-up starts later still. `as_published` enters everyone
@@ -193,13 +180,12 @@ def select(
     """
     values, time, person = marker.values(cohort), cohort.time, cohort.person
     facts = {name: cohort.constant(name) for name in covariates}
-    kept, people, record = np.ones(len(person), bool), len(cohort.people), [cohort.set_aside]
+    kept, people = np.ones(len(person), bool), len(cohort.people)
+    reasons: dict[str, np.ndarray] = {}
 
     def drop(visits: np.ndarray, reason: str) -> None:
-        rows = np.flatnonzero(kept & visits)
-        kept[rows] = False
-        if len(rows):
-            record.append(cohort.left_out(rows, reason))
+        kept[visits] = False
+        reasons[reason] = reasons.get(reason, False) | visits
 
     for reason, visits in (unusable or {}).items():
         drop(visits, reason)
@@ -216,26 +202,17 @@ def select(
         entry += np.asarray(cohort.people.get("entry", 0.0))
         entry[person[first]] = np.maximum(entry[person[first]], time[first])
     if from_last_before_entry:
-        earlier = kept & (time <= entry[person])
+        earlier = kept & at_or_before(time, entry[person])
         latest = np.full(people, -np.inf)
         np.maximum.at(latest, person[earlier], time[earlier])
         drop(time < latest[person], "superseded before entry")
     if followed:
         leave = np.minimum(cohort.people["event_time"].to_numpy(), until)
-        drop((leave <= entry + 1e-9 * np.abs(entry))[person], "no follow-up once measured")
+        drop(at_or_before(leave, entry)[person], "no follow-up once measured")
 
-    position, renumbered = np.unique(person[kept], return_inverse=True)
-    return Sample(
-        people=cohort.people.iloc[position].reset_index(drop=True),
-        covariates={name: f.iloc[position].reset_index(drop=True) for name, f in facts.items()},
-        position=position,
-        entry=entry[position],
-        person=renumbered,
-        time=time[kept],
-        y=values[kept],
-        set_aside=pd.concat(record, ignore_index=True),
-        roles=cohort.roles,
-    )
+    sample = _without(cohort.with_only(["time", *facts]), reasons)
+    facts = {name: f.iloc[sample.position].reset_index(drop=True) for name, f in facts.items()}
+    return replace(sample, y=values[kept], entry=entry[sample.position], covariates=facts)
 
 
 def check_support(sample: Sample, marker: Marker) -> None:

@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort.cohort import Cohort
+from lhm_helpers.cohort.covariates import refuse_clusters
 from lhm_helpers.cohort.design import Covariates, indicators
-from lhm_helpers.cohort.usable import refuse_clusters
 from lhm_helpers.composite import evidence
 from lhm_helpers.composite.misfit import allow_for_misfit
 from lhm_helpers.composite.posterior import sample_posterior, sharing
 from lhm_helpers.composite.predictors import Problem, clock
 from lhm_helpers.errors import InputError, listing
-from lhm_helpers.numerics.sampling import SampledFit, describe_draws, summary_rows
+from lhm_helpers.numerics.sampling import describe_draws, summary_rows
+from lhm_helpers.sampled import SampledFit
 
 
 @dataclass(frozen=True)

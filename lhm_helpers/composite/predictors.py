@@ -9,7 +9,7 @@ import pandas as pd
 from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.cohort import Cohort, require_roles
 from lhm_helpers.cohort.design import Covariates, Design, Terms, whitening
-from lhm_helpers.cohort.usable import Usable
+from lhm_helpers.cohort.sample import Sample
 from lhm_helpers.errors import InputError, as_list, listing
 
 MOST_OUTCOMES, MOST_COEFFICIENTS = 30, 2000
@@ -123,7 +123,7 @@ class Predictors:
 class Problem:
     """Usable visits. `y` is in the user's units, and `direction` is -1 where higher is better."""
 
-    sample: Usable
+    sample: Sample
     predictors: Predictors
     outcomes: tuple[str, ...]
     direction: np.ndarray
@@ -184,7 +184,7 @@ class Problem:
                 raise InputError(f"Column {name!r} is missing in every row. Leave it out.")
         unusable = {"no value for any outcome": np.isnan(y).all(axis=1)}
         unusable |= {f"no value for {name!r}": frame[name].isna().to_numpy() for name in frame}
-        sample = Usable.of(cohort, unusable)
+        sample = Sample.of(cohort, unusable)
         frame, y = frame.iloc[sample.rows], y[sample.rows]
         for name, values in [*frame.items(), *pd.DataFrame(y, columns=names).items()]:
             if values.nunique() < 2:

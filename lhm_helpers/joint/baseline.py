@@ -11,7 +11,7 @@ from lhm_helpers.errors import InputError
 from lhm_helpers.joint.model import Model
 from lhm_helpers.numerics.newton import Local
 from lhm_helpers.numerics.quadrature import piecewise_rule
-from lhm_helpers.prediction.hazards import knots_sharing
+from lhm_helpers.survival.hazards import knots_sharing
 
 MOST_KNOTS = 50
 

@@ -3,16 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from lhm_helpers.cohort.cohort import EVENT, Cohort, require_roles
+from lhm_helpers.cohort.cohort import EVENT, ROLES, Cohort, require_roles
+from lhm_helpers.cohort.covariates import covariate_names, hazard_terms
 from lhm_helpers.cohort.design import Covariates, Design
-from lhm_helpers.cohort.sample import (
-    ROLES,
-    Marker,
-    check_support,
-    covariate_names,
-    hazard_terms,
-    select,
-)
+from lhm_helpers.cohort.markers import Marker
+from lhm_helpers.cohort.sample import check_support, select
 
 
 def carry_forward_cox(cohort: Cohort, marker: str, hazard: Covariates = None) -> pd.Series:

@@ -5,19 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from lhm_helpers.cohort.cohort import Cohort, require_roles
+from lhm_helpers.cohort.cohort import ROLES, Cohort, require_roles
+from lhm_helpers.cohort.covariates import covariate_names, hazard_terms
 from lhm_helpers.cohort.design import Covariates, Terms
-from lhm_helpers.cohort.sample import (
-    ROLES,
-    Formula,
-    Marker,
-    Sample,
-    check_support,
-    covariate_names,
-    hazard_terms,
-    parse,
-    select,
-)
+from lhm_helpers.cohort.markers import Formula, Marker, parse
+from lhm_helpers.cohort.sample import Sample, check_support, select
 from lhm_helpers.errors import require_choice
 from lhm_helpers.joint.associations import OF_RANDOM_EFFECTS, chosen_associations
 from lhm_helpers.joint.baseline import Baseline, Piecewise

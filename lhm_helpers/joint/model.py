@@ -9,7 +9,8 @@ import pandas as pd
 
 from lhm_helpers.cohort.cohort import COMPETING, far_from_zero
 from lhm_helpers.cohort.design import Design, Terms, whitening
-from lhm_helpers.cohort.sample import Marker, Sample
+from lhm_helpers.cohort.markers import Marker
+from lhm_helpers.cohort.sample import Sample
 from lhm_helpers.errors import InputError
 from lhm_helpers.joint.associations import Association, Clock
 

@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter
 from statsmodels.duration.survfunc import SurvfuncRight
 
-from lhm_helpers.cohort.cohort import EVENT, Cohort, require_roles
-from lhm_helpers.cohort.describe import SMALLEST_GROUP
-from lhm_helpers.cohort.sample import ROLES, Marker, select
+from lhm_helpers.cohort.cohort import EVENT, ROLES, Cohort, require_roles
+from lhm_helpers.cohort.markers import Marker
+from lhm_helpers.cohort.privacy import SMALLEST_GROUP
+from lhm_helpers.cohort.sample import select
 from lhm_helpers.joint.scan import EVERYONE
 
 if TYPE_CHECKING:

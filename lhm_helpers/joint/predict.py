@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort.cohort import CENSORED, COMPETING, EVENT, Cohort
-from lhm_helpers.cohort.sample import Sample, covariate_names, select
+from lhm_helpers.cohort.covariates import covariate_names
+from lhm_helpers.cohort.sample import Sample, select
 from lhm_helpers.joint.baseline import Piecewise
 from lhm_helpers.joint.integrals import Histories, Integrals
 from lhm_helpers.joint.model import Model

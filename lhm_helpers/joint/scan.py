@@ -7,9 +7,9 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from lhm_helpers.cohort.cohort import Cohort, require_roles
+from lhm_helpers.cohort.cohort import ROLES, Cohort, require_roles
+from lhm_helpers.cohort.covariates import covariate_names, hazard_terms
 from lhm_helpers.cohort.design import Covariates, Terms
-from lhm_helpers.cohort.sample import ROLES, covariate_names, hazard_terms
 from lhm_helpers.errors import InputError, require_choice, without_fit_warnings
 from lhm_helpers.joint.associations import chosen_associations
 from lhm_helpers.joint.baseline import checked_knots
@@ -97,8 +97,7 @@ class Recipe:
     def slim(self, cohort: Cohort) -> Cohort:
         """The cohort with only the columns that the model uses, to send to other processes."""
         names = ["time", *covariate_names(cohort, self.covariates, self.hazard)]
-        used = cohort.visits[list(dict.fromkeys(map(cohort.heading, names)))]
-        return replace(cohort, visits=used, set_aside=cohort.set_aside.iloc[:0])
+        return replace(cohort.with_only(names), set_aside=cohort.set_aside.iloc[:0])
 
 
 def marker_names(cohort: Cohort, markers: str | Sequence[str]) -> list[str]:

@@ -14,9 +14,7 @@ from nutpie.compiled_pyfunc import from_pyfunc
 from scipy.optimize import minimize
 from scipy.special import log_ndtr, ndtri_exp
 
-from lhm_helpers.cohort.usable import Usable
 from lhm_helpers.numerics.independence import Batch, longer_and_longer
-from lhm_helpers.result import Result
 from lhm_helpers.tasks import check_jobs
 
 CHAINS = 4
@@ -65,25 +63,6 @@ class Diagnostics:
     def __str__(self) -> str:
         text = f"R-hat at most {self.r_hat:.3f}, effective size at least {self.effective_size:,.0f}"
         return text if self.divergences is None else f"{text}, {self.divergences:,} divergences"
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class SampledFit(Result[Usable]):
-    """A fit by MCMC. `idata` is its posterior, for ArviZ, whether or not the chains agree."""
-
-    idata: xr.DataTree
-    diagnostics: Diagnostics
-
-    def _evidence(self) -> str:
-        return str(self.diagnostics)
-
-    def draws(self, name: str, most: int | None = None) -> np.ndarray:
-        """A variable's draws, with the chains end to end, thinned evenly to at most `most`."""
-        values = self.idata["posterior"][name].to_numpy()
-        values = values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
-        if most is None or most >= len(values):
-            return values
-        return values[np.linspace(0, len(values) - 1, most).astype(int)]
 
 
 def describe_draws(draws: np.ndarray, highest_density: bool = False) -> dict[str, np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 
-from lhm_helpers.cohort.describe import SMALLEST_GROUP
+from lhm_helpers.cohort.privacy import SMALLEST_GROUP
 from lhm_helpers.errors import InputError
 from lhm_helpers.pooling import chains
 from lhm_helpers.pooling.fitted import PooledFit, reported

@@ -8,8 +8,9 @@ import xarray as xr
 from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.ages import age_at_visits
 from lhm_helpers.cohort.cohort import Cohort, require_roles
+from lhm_helpers.cohort.covariates import lacking, refuse_clusters
 from lhm_helpers.cohort.design import Covariates, Terms
-from lhm_helpers.cohort.usable import Usable, lacking, refuse_clusters
+from lhm_helpers.cohort.sample import Sample
 from lhm_helpers.errors import InputError, as_list, require_choice
 from lhm_helpers.numerics.sampling import CHAINS, Diagnostics
 from lhm_helpers.pooling import chains, measurements
@@ -48,7 +49,7 @@ def prepare(
     person_effects: bool = True,
     cohort_effects: bool = True,
     priors: Priors | None = None,
-) -> tuple[Usable, Scaling, Model]:
+) -> tuple[Sample, Scaling, Model]:
     """Check the data and the settings of `fit_pooled`, and fix the model's shape."""
     require_roles(cohort, "The pooled model", "id", "study")
     refuse_clusters(cohort, "The pooled model")
@@ -68,7 +69,7 @@ def prepare(
     values = np.column_stack([columns.numbers(cohort.column(name)) for name in markers])
     empty = np.isnan(values).all(axis=1)
     age = age_at_visits(cohort, ~empty)
-    sample = Usable.of(cohort, {"no value for any marker": empty} | lacking(cohort, *terms))
+    sample = Sample.of(cohort, {"no value for any marker": empty} | lacking(cohort, *terms))
     age = age[sample.rows]
     scaling = Scaling.of(sample.cohort, markers, log, *terms)
     if len(scaling.studies) < 2 and cohort_effects:

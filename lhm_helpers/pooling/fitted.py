@@ -11,13 +11,14 @@ import xarray as xr
 
 from lhm_helpers.cohort.ages import age_at_visits
 from lhm_helpers.cohort.cohort import Cohort
-from lhm_helpers.cohort.usable import people_at
+from lhm_helpers.cohort.covariates import people_at
 from lhm_helpers.errors import as_list
-from lhm_helpers.numerics.sampling import SampledFit, describe_draws, summary_rows
+from lhm_helpers.numerics.sampling import describe_draws, summary_rows
 from lhm_helpers.pooling import imputation
 from lhm_helpers.pooling.chains import Draws
 from lhm_helpers.pooling.measurements import Scaling, study_labels
 from lhm_helpers.pooling.model import Model
+from lhm_helpers.sampled import SampledFit
 
 # Beyond this shape a skew-normal is nearly a half-normal, and can lean no further.
 RUNAWAY = 6.0

@@ -9,7 +9,8 @@ from scipy.stats import skewnorm
 
 from lhm_helpers.cohort.ages import age_at_visits
 from lhm_helpers.cohort.cohort import Cohort, first_of_each, require_roles
-from lhm_helpers.cohort.usable import Usable, lacking
+from lhm_helpers.cohort.covariates import lacking
+from lhm_helpers.cohort.sample import Sample
 from lhm_helpers.errors import InputError, require_choice
 from lhm_helpers.pooling.chains import Draws
 from lhm_helpers.pooling.kernel import Arrays
@@ -125,7 +126,7 @@ def impute(
     cohort, age, added = _with_ages(cohort, scaling, ages)
     unusable = lacking(cohort, *(design.terms for design in scaling.designs))
     unusable["no age near those of the fit"] = ~((seen.min() - 5 <= age) & (age <= seen.max() + 5))
-    usable = Usable.of(cohort, unusable)
+    usable = Sample.of(cohort, unusable)
     age, person = age[usable.rows], usable.person
     data = scaling.arrays(model, usable.cohort)
     visit, marker = np.nonzero(np.isnan(scaling.standard(usable.cohort)))

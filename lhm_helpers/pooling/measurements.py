@@ -10,8 +10,8 @@ import pandas as pd
 from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.ages import age_at_visits
 from lhm_helpers.cohort.cohort import Cohort
+from lhm_helpers.cohort.covariates import baseline_design, baseline_frame
 from lhm_helpers.cohort.design import Design, Terms, indicators, whitening
-from lhm_helpers.cohort.usable import baseline_design, baseline_frame
 from lhm_helpers.errors import InputError, suggestion
 from lhm_helpers.pooling.kernel import Arrays
 from lhm_helpers.pooling.model import Model

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort import columns
-from lhm_helpers.cohort.cohort import Cohort, require_roles
+from lhm_helpers.cohort.cohort import ROLES, Cohort, require_roles
 from lhm_helpers.cohort.design import Design, Terms
-from lhm_helpers.cohort.sample import ROLES
+from lhm_helpers.cohort.times import at_or_before
 from lhm_helpers.errors import InputError
-from lhm_helpers.prediction.hazards import CoxHazards, apparent_waves
-from lhm_helpers.prediction.model import RiskModel, at_or_before, at_risk, blank_risks
+from lhm_helpers.prediction.model import RiskModel, at_risk, blank_risks
+from lhm_helpers.survival.hazards import CoxHazards, apparent_waves
 
 
 def _terms(predictors: str | Sequence[str]) -> Terms:

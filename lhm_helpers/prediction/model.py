@@ -7,15 +7,11 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort.cohort import Cohort, require_roles
+from lhm_helpers.cohort.times import at_or_before
 from lhm_helpers.errors import InputError
 
 NUMBERS = ["risk", "lower", "upper"]
 UNMEASURED = "not measured by the landmark"
-
-
-def at_or_before(time: np.ndarray | float, limit: np.ndarray | float) -> np.ndarray:
-    """`time <= limit`, even if rounding in a sum such as 0.1 + 0.2 has put it just after."""
-    return np.asarray(time <= limit + 1e-9 * np.abs(limit))
 
 
 def at_risk(cohort: Cohort, landmark: float) -> np.ndarray:

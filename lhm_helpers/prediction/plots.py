@@ -9,7 +9,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from lhm_helpers.cohort.describe import SMALLEST_GROUP
+from lhm_helpers.cohort.privacy import SMALLEST_GROUP
 from lhm_helpers.prediction.scoring import Scorer
 
 _COLOURS = [sns.color_palette("colorblind")[k] for k in (0, 1, 2, 4, 7, 9)]

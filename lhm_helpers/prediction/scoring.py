@@ -17,9 +17,10 @@ from scipy.special import expit, logit
 
 from lhm_helpers.cohort.cohort import CENSORED, EVENT, Cohort, require_roles
 from lhm_helpers.cohort.columns import as_labels
+from lhm_helpers.cohort.times import at_or_before
 from lhm_helpers.errors import InputError, require_choice
 from lhm_helpers.numerics.uncertainty import Uncertainty
-from lhm_helpers.prediction.model import at_or_before, at_risk
+from lhm_helpers.prediction.model import at_risk
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Study files, running a chapter, and what a run writes."""
+"""Running any chapter, and what a run writes."""

@@ -19,8 +19,8 @@ from nbformat import NotebookNode
 from papermill.engines import Engine, papermill_engines
 
 from lhm_helpers.errors import InputError
-from lhm_helpers.report.chapters import section_of
 from lhm_helpers.report.markup import notice
+from lhm_helpers.report.notebook import section_of
 from lhm_helpers.tasks import PROGRESS_TO_TERMINAL
 
 SET_UP = "common"

@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from nbformat import NotebookNode
 
-from lhm_helpers.report.chapters import tags
+from lhm_helpers.report.notebook import tags
 
 STYLESHEET = Path(__file__).with_name("outputs.css")
 _PAGE_STYLE = """

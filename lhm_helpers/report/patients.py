@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from lhm_helpers.cohort.cohort import Cohort
-from lhm_helpers.cohort.read import read_cohort
+from lhm_helpers.cohort.reading.read import read_cohort
 from lhm_helpers.errors import InputError
 from lhm_helpers.prediction.plots import plot_patient
 from lhm_helpers.report.folder import RunFolder, new_record, write_table

@@ -12,8 +12,3 @@ def resource(*parts: str) -> Path:
     """
     in_checkout = (_PACKAGE.parent / "notebooks" / "joint.py").is_file()
     return (_PACKAGE.parent if in_checkout else _PACKAGE / "shipped").joinpath(*parts)
-
-
-def synthetic_study(chapter: str) -> Path:
-    """The study file that a chapter runs on when it is given none."""
-    return resource("data_synthetic", chapter, "study.yml")

@@ -8,11 +8,11 @@ import nbformat
 from nbformat import NotebookNode
 
 from lhm_helpers.errors import require_choice
-from lhm_helpers.report.chapters import CHAPTERS, SIZES, load_notebook, section_of, unavailable
+from lhm_helpers.report.chapter import Chapter
 from lhm_helpers.report.engine import Failure, execute
 from lhm_helpers.report.folder import RunFolder, new_record, write_table
+from lhm_helpers.report.notebook import SIZES, load_notebook, section_of, unavailable
 from lhm_helpers.report.page import render
-from lhm_helpers.report.resources import synthetic_study
 from lhm_helpers.tasks import write_atomically
 
 
@@ -26,7 +26,7 @@ class Outcome:
 
 
 def run_chapter(
-    chapter: str,
+    chapter: Chapter,
     study_file: Path | None,
     out: Path,
     size: str = "book",
@@ -38,10 +38,9 @@ def run_chapter(
 
     `only` keeps just those sections, which may be ones that only the book has.
     """
-    require_choice("The chapter", chapter, CHAPTERS)
     require_choice("--size", size, SIZES)
-    path = study_file or synthetic_study(chapter)
-    study = CHAPTERS[chapter].load(path)
+    path = study_file or chapter.synthetic_study
+    study = chapter.study.load(path)
     cohort = study.read()
     skipped = study.skipped(cohort) | ({} if study_file else unavailable())
     if only is not None:
@@ -51,7 +50,7 @@ def run_chapter(
 
     folder = RunFolder(out.resolve())
     parameters = study.model_dump(mode="json", exclude_none=True)
-    record = new_record(chapter, size, parameters, study.files)
+    record = new_record(chapter.name, size, parameters, study.files)
     record |= {"synthetic": study_file is None, "seed": study.seed}
     folder.claim(record, overwrite, [path, *study.files.values()])
     write_table(folder.individual / "set_aside.csv", cohort.set_aside)
@@ -60,7 +59,7 @@ def run_chapter(
     executed, failures = execute(
         notebook, {"study_file": own, "size": size, "out": str(folder.path)}
     )
-    write_atomically(folder.notebook(chapter), nbformat.writes(executed))
+    write_atomically(folder.notebook(chapter.name), nbformat.writes(executed))
     write_atomically(folder.path / "report.html", render(executed))
     sections = {name: "complete" for name in map(section_of, executed.cells) if name}
     sections |= {name: f"skipped: {why}" for name, why in skipped.items()}

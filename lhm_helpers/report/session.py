@@ -15,19 +15,22 @@ from matplotlib.figure import Figure
 
 from lhm_helpers.errors import require_choice
 from lhm_helpers.report import markup
-from lhm_helpers.report.chapters import CHAPTERS, SIZES
+from lhm_helpers.report.chapter import Chapter
 from lhm_helpers.report.folder import RunFolder, write_table
-from lhm_helpers.report.resources import resource, synthetic_study
+from lhm_helpers.report.notebook import SIZES
+from lhm_helpers.report.resources import resource
 from lhm_helpers.report.style import use_style
 
 
 class Run:
     """One execution of a chapter. Without `out`, what it saves lasts only as long as it does."""
 
-    def __init__(self, chapter: str, study_file: str | None, size: str, out: str | None) -> None:
+    def __init__(
+        self, chapter: Chapter, study_file: str | None, size: str, out: str | None
+    ) -> None:
         require_choice("size", size, SIZES)
         self.chapter, self.size = chapter, size
-        self.study = CHAPTERS[chapter].load(study_file or synthetic_study(chapter))
+        self.study = chapter.study.load(study_file or chapter.synthetic_study)
         if out is None:
             out = tempfile.mkdtemp(prefix="lhm-")
             atexit.register(shutil.rmtree, out, ignore_errors=True)
@@ -49,7 +52,7 @@ class Run:
 
     def paper_table(self, name: str) -> pd.DataFrame:
         """A table kept from a run at the paper's size."""
-        return pd.read_csv(resource("notebooks", "paper", self.chapter, f"{name}.csv"))
+        return pd.read_csv(resource("notebooks", "paper", self.chapter.name, f"{name}.csv"))
 
     def full_size(self, name: str, live: pd.DataFrame) -> pd.DataFrame:
         """Save a table that this run made, and return the one from a run at the paper's size."""

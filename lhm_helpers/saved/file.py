@@ -13,7 +13,7 @@ from pydantic import Field, ValidationError
 
 from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.columns import as_labels, is_text
-from lhm_helpers.cohort.sample import Marker
+from lhm_helpers.cohort.markers import Marker
 from lhm_helpers.errors import InputError
 from lhm_helpers.joint.fitted import JointFit
 from lhm_helpers.joint.predict import JointModel
@@ -147,7 +147,7 @@ def save_model(
         model = StoredBackward.of(fit.predictor)
         if not model.refits:
             model = StoredBackward.of(fit.bootstrap().predictor)
-    roles, facts = fit.sample.roles, fit.sample.covariates
+    roles, facts = fit.sample.cohort.roles, fit.sample.covariates
     names = (
         [model.marker.name] if isinstance(model, StoredJoint) else [m.name for m in model.markers]
     )

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from lhm_helpers.cohort.sample import Marker, Markers
+from lhm_helpers.cohort.markers import Marker, Markers
 from lhm_helpers.joint.associations import OF_TRAJECTORY
 from lhm_helpers.joint.baseline import Piecewise
 from lhm_helpers.joint.model import Model

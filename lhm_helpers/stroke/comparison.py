@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort.cohort import Cohort
+from lhm_helpers.cohort.times import at_or_before
 from lhm_helpers.errors import InputError, without_fit_warnings
 from lhm_helpers.joint.fit import fit_joint
 from lhm_helpers.prediction.baselines import fit_baseline_cox, fit_landmark_cox
 from lhm_helpers.prediction.folds import risk_of_each
-from lhm_helpers.prediction.model import RiskModel, at_or_before, at_risk
+from lhm_helpers.prediction.model import RiskModel, at_risk
 from lhm_helpers.prediction.scoring import Scorer, on_common_people
 from lhm_helpers.stroke.imputation import factors
 from lhm_helpers.stroke.pipeline import Plan, Trained, learnable, train

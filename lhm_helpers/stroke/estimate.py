@@ -4,12 +4,12 @@ import numpy as np
 
 from lhm_helpers.cohort.cohort import CENSORED
 from lhm_helpers.cohort.sample import Sample
+from lhm_helpers.cohort.times import at_or_before
 from lhm_helpers.errors import InputError
-from lhm_helpers.prediction.hazards import CoxHazards
-from lhm_helpers.prediction.model import at_or_before
 from lhm_helpers.stroke.em import Candidates, PartProblem, Problem
 from lhm_helpers.stroke.mixed import Rows
 from lhm_helpers.stroke.model import Structure, marker_rows
+from lhm_helpers.survival.hazards import CoxHazards
 
 # How many later times a censored person is spread over: the K of Zheng et al.
 CANDIDATE_TIMES = 10

@@ -8,26 +8,19 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from lhm_helpers.cohort.cohort import Cohort, require_roles, resample
+from lhm_helpers.cohort.cohort import ROLES, Cohort, require_roles, resample
+from lhm_helpers.cohort.covariates import covariate_names, hazard_terms
 from lhm_helpers.cohort.design import Covariates, Design
-from lhm_helpers.cohort.sample import (
-    ROLES,
-    Formula,
-    Markers,
-    Sample,
-    covariate_names,
-    hazard_terms,
-    parse,
-    select,
-)
+from lhm_helpers.cohort.markers import Formula, Markers, parse
+from lhm_helpers.cohort.sample import Sample, select
+from lhm_helpers.cohort.times import at_or_before
 from lhm_helpers.errors import InputError
 from lhm_helpers.numerics.uncertainty import MOST_FAILED, check_draws, jacobian
-from lhm_helpers.prediction.hazards import apparent_waves
-from lhm_helpers.prediction.model import at_or_before
 from lhm_helpers.result import Fit
 from lhm_helpers.stroke.em import MOST_ITERATIONS, Problem
 from lhm_helpers.stroke.estimate import outcomes, part_names, set_up
 from lhm_helpers.stroke.model import BackwardModel, Estimates, Structure
+from lhm_helpers.survival.hazards import apparent_waves
 from lhm_helpers.tasks import Store, map_tasks
 
 MOST_MARKERS = 30

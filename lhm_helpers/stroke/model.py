@@ -8,11 +8,13 @@ import pandas as pd
 from scipy.special import softmax
 
 from lhm_helpers.cohort.cohort import Cohort
+from lhm_helpers.cohort.covariates import covariate_names
 from lhm_helpers.cohort.design import Design, whitening
-from lhm_helpers.cohort.sample import Markers, Sample, covariate_names, select
-from lhm_helpers.prediction.hazards import CoxHazards
+from lhm_helpers.cohort.markers import Markers
+from lhm_helpers.cohort.sample import Sample, select
 from lhm_helpers.prediction.model import NUMBERS, RiskModel, blank_risks
 from lhm_helpers.stroke.mixed import Measurements, Part, Rows
+from lhm_helpers.survival.hazards import CoxHazards
 
 # A prediction cuts the horizon, and the time after it, into this many stretches each.
 _STRETCHES = 24

@@ -11,7 +11,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import RFE
 
 from lhm_helpers.cohort.cohort import CENSORED, EVENT, Cohort, first_of_each
-from lhm_helpers.prediction.model import at_or_before, at_risk
+from lhm_helpers.cohort.times import at_or_before
+from lhm_helpers.prediction.model import at_risk
 from lhm_helpers.stroke.estimate import outcomes
 from lhm_helpers.stroke.imputation import Imputer, factors
 

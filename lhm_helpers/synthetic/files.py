@@ -1,11 +1,12 @@
-"""The seeded cohorts in `data_synthetic`. Run as `python -m lhm_helpers.synthetic.files FOLDER`."""
+"""Each chapter's synthetic files, as text by name, from a seed and a number of people.
+
+Without a number, they are as large as the book's.
+"""
 
 import json
-import sys
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from math import ceil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,6 @@ import pandas as pd
 from lhm_helpers.synthetic import ageing, calcium, elders, families, lifespan
 from lhm_helpers.synthetic.one_marker import OneMarker
 from lhm_helpers.synthetic.process import Process
-
-SEED = 2025
 
 
 def _texts(
@@ -31,7 +30,7 @@ def _first(visits: pd.DataFrame, people: int, rng: np.random.Generator, *keys: s
     return visits[person.isin(rng.permutation(person.max() + 1)[:people])]
 
 
-def _joint(seed: int, people: int | None) -> dict[str, str]:
+def joint_files(seed: int, people: int | None) -> dict[str, str]:
     truth: dict[str, object] = {
         "visits": families.SETTINGS | {"tuned_log_hazard_ratios": families.SPECIES}
     }
@@ -57,7 +56,7 @@ def _joint(seed: int, people: int | None) -> dict[str, str]:
     return _texts({"visits": visits[visits["id"].isin(facts["id"])], "people": facts}, seed, truth)
 
 
-def _stroke(seed: int, people: int | None) -> dict[str, str]:
+def stroke_files(seed: int, people: int | None) -> dict[str, str]:
     truth = {
         "strokes_by_year": elders.STROKES,
         "without_a_stroke": elders.SPARED,
@@ -70,14 +69,14 @@ def _stroke(seed: int, people: int | None) -> dict[str, str]:
     return _texts({"visits": _first(visits, people or usual, rng, "id")}, seed, truth)
 
 
-def _calcium(seed: int, people: int | None) -> dict[str, str]:
+def calcium_files(seed: int, people: int | None) -> dict[str, str]:
     settings = replace(calcium.CLINIC, people=people or calcium.CLINIC.people)
     scans, onsets = settings.simulate(seed)
     scans["cac"] = scans["cac"].map("{:.4g}".format)
     return _texts({"scans": scans, "people": onsets.round(2)}, seed, asdict(settings))
 
 
-def _composite(seed: int, people: int | None) -> dict[str, str]:
+def composite_files(seed: int, people: int | None) -> dict[str, str]:
     return _texts(
         {"visits": ageing.Ageing(people or ageing.Ageing.people).simulate(seed)},
         seed,
@@ -85,7 +84,7 @@ def _composite(seed: int, people: int | None) -> dict[str, str]:
     )
 
 
-def _pooling(seed: int, people: int | None) -> dict[str, str]:
+def pooling_files(seed: int, people: int | None) -> dict[str, str]:
     women = sum(source.people[1] for source in lifespan.SOURCES.values())
     # Each cohort's size is rounded, so a few spare people are made and dropped.
     settings, rng = (
@@ -94,25 +93,3 @@ def _pooling(seed: int, people: int | None) -> dict[str, str]:
     )
     visits = _first(settings.simulate(rng), people or women, rng, "cohort", "id")
     return _texts({"visits": visits}, seed, asdict(settings) | lifespan.settings())
-
-
-# For each chapter, the text of its files by name, from a seed and a number of people if not the
-# usual.
-MAKERS = {
-    "joint": _joint,
-    "stroke": _stroke,
-    "calcium": _calcium,
-    "composite": _composite,
-    "pooling": _pooling,
-}
-
-
-def every_file() -> dict[str, dict[str, str]]:
-    """The book's own files, by chapter and name."""
-    return {chapter: make(SEED, None) for chapter, make in MAKERS.items()}
-
-
-if __name__ == "__main__":
-    for chapter, texts in every_file().items():
-        for name, text in texts.items():
-            Path(sys.argv[1], chapter, name).write_text(text, encoding="utf-8")

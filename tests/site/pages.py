@@ -8,7 +8,8 @@ import nbformat
 import pytest
 from playwright.sync_api import sync_playwright
 
-from lhm_helpers.report.chapters import CHAPTERS, load_notebook
+from lhm_helpers.chapters import chapter_names, find_chapter
+from lhm_helpers.report.notebook import load_notebook
 from lhm_helpers.report.resources import resource
 
 SITE = resource("_build", "html")
@@ -44,7 +45,7 @@ def page(browser):
 
 
 def test_every_chapter_was_built():
-    assert {f"notebooks/{chapter}.html" for chapter in CHAPTERS} < set(PAGES)
+    assert {f"notebooks/{chapter}.html" for chapter in chapter_names()} < set(PAGES)
 
 
 @pytest.mark.parametrize("name", PAGES)
@@ -74,12 +75,12 @@ def test_search_finds_a_chapter(browser):
     page.locator("#search-results a[href*='notebooks/calcium']").first.wait_for()
 
 
-@pytest.mark.parametrize("chapter", CHAPTERS)
+@pytest.mark.parametrize("chapter", chapter_names())
 def test_a_chapter_downloads_as_the_notebook_that_the_build_ran(page, chapter):
     page.goto((SITE / "notebooks" / f"{chapter}.html").as_uri())
     link = page.locator("a.btn-download-source-button").first.evaluate("each => each.href")
     downloaded = nbformat.read(url2pathname(urlsplit(link).path), as_version=4)
     assert [cell.source for cell in downloaded.cells] == [
-        cell.source for cell in load_notebook(chapter, False, {}).cells
+        cell.source for cell in load_notebook(find_chapter(chapter), False, {}).cells
     ]
     assert downloaded.metadata.kernelspec.name == "python3"

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort.ages import age_at_time_zero
-from lhm_helpers.cohort.cohort import Cohort, require_roles
+from lhm_helpers.cohort.cohort import ROLES, Cohort, require_roles
+from lhm_helpers.cohort.covariates import covariate_names
 from lhm_helpers.cohort.design import Covariates, Terms
-from lhm_helpers.cohort.sample import ROLES, Marker, check_support, covariate_names, select
+from lhm_helpers.cohort.markers import Marker
+from lhm_helpers.cohort.sample import check_support, select
 from lhm_helpers.errors import InputError
 from lhm_helpers.joint.process.hypotheses import likelihood_ratio_tests
 from lhm_helpers.joint.process.likelihood import CENTRE_AGE, ProcessLikelihood

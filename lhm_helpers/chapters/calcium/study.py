@@ -1,0 +1,86 @@
+"""The study file of the calcium chapter."""
+
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from lhm_helpers.calcium.fit import check_support, fit_calcium
+from lhm_helpers.calcium.scans import Covariates, Scans
+from lhm_helpers.cohort.cohort import Cohort
+from lhm_helpers.cohort.covariates import refuse_clusters
+from lhm_helpers.cohort.design import Terms
+from lhm_helpers.errors import InputError, without_fit_warnings
+from lhm_helpers.study.file import Names, Study
+
+
+class CalciumStudy(Study):
+    """Each key's docstring goes into the book's reference, and into what `lhm init` writes."""
+
+    needs: ClassVar[tuple[str, ...]] = ("age",)
+    uses: ClassVar[tuple[str, ...]] = ("id",)
+    sections: ClassVar[dict[str, tuple[str, ...]]] = {
+        "model": ("horizon",),
+        "models": (),
+        "sensitivity": (),
+    }
+
+    score: str
+    """The calcium score, zero or more"""
+    covariates: Names = Field(default_factory=list)
+    """What acts on onset. Each must be constant within a person."""
+    doubling_covariates: Names | None = None
+    """What acts on doubling time; else `covariates`"""
+    model: Literal["censored", "linked", "hurdle"] | None = None
+    """`linked` or `hurdle`; else `censored`"""
+    onset_score: float = Field(1.0, gt=0)
+    """The smallest score that the scanner can truly give"""
+    never: bool = False
+    """Estimate the share of people who never calcify"""
+    horizon: float = Field(5.0, gt=0)
+    """The years within which a zero may turn positive"""
+    as_published: bool = False
+    """The linked model, under the paper's regularizing priors"""
+
+    @property
+    def chosen(self) -> str:
+        return self.model or ("linked" if self.as_published else "censored")
+
+    def fit(self, cohort: Cohort, **changes: Any) -> Any:
+        """The study's fit, with these options changed. Its caller must look at its status."""
+        names = {"covariates", "doubling_covariates", "model", "onset_score", "never"}
+        options = self.model_dump(include={*names, "as_published", "seed"}) | changes
+        with without_fit_warnings():
+            return fit_calcium(cohort, self.score, **options)
+
+    def obstacles(self, cohort: Cohort) -> dict[str, str]:
+        if self.as_published and self.model not in (None, "linked"):
+            raise InputError(
+                "as_published means the linked model. Leave it out, or leave model out."
+            )
+        for key in ("never", "horizon"):
+            if key in self.model_fields_set and self.chosen != "censored":
+                raise InputError(f"{key} is for the censored model only. Leave it out.")
+        self.check_factors(cohort, [*self.covariates, *(self.doubling_covariates or [])])
+        terms = [Terms.of(self.covariates), Terms.of(self.doubling_covariates)]
+        scans = Scans.of(cohort, self.score, *terms)
+        refuse_clusters(cohort, "A calcium model")
+        check_support(scans, self.chosen)
+        for each, name in zip(terms, ["onset", "doubling time"], strict=True):
+            Covariates.of(scans.sample.cohort, each, name)
+        if self.chosen != "censored":
+            return {"sensitivity": "it is for the censored model."}
+        return {}
+
+    @property
+    def variables(self) -> list[str]:
+        return [self.score, *self.covariates, *(self.doubling_covariates or [])]
+
+    def support(self, cohort: Cohort) -> tuple[list[str], list[str]]:
+        scans = Scans.of(cohort, self.score, Terms.of(self.variables[1:]))
+        repeated = (np.bincount(scans.person) > 1).sum()
+        return [
+            *scans.sample.describe(),
+            f"{scans.positive.mean():.0%} of scans are positive, and "
+            f"{repeated:,} people have more than one scan.",
+        ], []

@@ -1,0 +1,153 @@
+"""The calcium chapter's tables, and the paper's own figures to set beside them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lhm_helpers.calcium.fit import MODELS, SAMPLED
+from lhm_helpers.chapters.calcium.experiments import WIDE
+from lhm_helpers.report.markup import intervals
+from lhm_helpers.report.resources import resource
+from lhm_helpers.validation.coverage import coverage, percentages
+
+NAMES = MODELS | {WIDE: "Censored, wide priors"}
+_MEASURES = ["onset", "onset_sex", "doubling_time", "doubling_time_sex"]
+_PARTS = {
+    "onset": "Onset",
+    "doubling_time": "Doubling time",
+    "presence": "Presence",
+    "scan": "Scans",
+}
+
+
+def estimates(summary: pd.DataFrame) -> pd.DataFrame:
+    columns = {"Part": summary["part"].map(_PARTS), "Term": summary["term"]}
+    return pd.DataFrame(columns | {"Estimate (95% interval)": intervals(summary)})
+
+
+def side_by_side(fits: Mapping[str, Any]) -> pd.DataFrame:
+    """Each fit's two means, or why it has none."""
+    rows = []
+    for label, fit in fits.items():
+        means = (
+            fit.summary()
+            .query("term == 'mean'")
+            .set_index("part")
+            .reindex(["onset", "doubling_time"])
+        )
+        rows.append(means.assign(fit=label, status=fit.status).reset_index())
+    return pd.concat(rows, ignore_index=True)[
+        ["fit", "part", "estimate", "lower", "upper", "status"]
+    ]
+
+
+def two_means(table: pd.DataFrame, heading: str) -> pd.DataFrame:
+    """`side_by_side`, to read."""
+    onset, doubling = (table[table["part"] == part] for part in ("onset", "doubling_time"))
+    shown = {
+        heading: onset["fit"].tolist(),
+        "Mean onset": intervals(onset),
+        "Mean doubling time": intervals(doubling),
+    }
+    if (onset["status"] != "ok").any():
+        shown["No estimates, because"] = onset["status"].replace("ok", "").tolist()
+    return pd.DataFrame(shown)
+
+
+def biases(experiment: pd.DataFrame) -> pd.DataFrame:
+    """By design, model and measure: our mean error over the studies, and the paper's.
+
+    `z` is their gap in combined standard errors. The paper rounds to 0.1, which adds 0.03 to its
+    error. Like its author, we leave out the regression on positive scans of 20 people.
+    """
+    few = experiment.eval("model == 'log_positive' and design == 'cross' and people == 20")
+    errors = experiment[~few].melt(["design", "model"], _MEASURES, "measure").dropna()
+    ours = errors.groupby(["design", "model", "measure"])["value"].agg(
+        bias="mean", se="sem", studies="size"
+    )
+    paper = pd.read_csv(resource("notebooks", "reference", "calcium.csv"))
+    both = ours.reset_index().merge(paper, "left")
+    error = np.sqrt(both["se"] ** 2 + both["paper_se"] ** 2 + 0.1**2 / 12)
+    return both.assign(z=(both["bias"] - both["paper_bias"]) / error)
+
+
+def _with_error(values: pd.Series, errors: pd.Series, places: int) -> list[str]:
+    return [
+        ""
+        if pd.isna(value)
+        else f"{round(value, places) + 0.0:.{places}f}" + f" ({error:.{places}f})" * pd.notna(error)
+        for value, error in zip(values, errors, strict=True)
+    ]
+
+
+def beside_table_iv(table: pd.DataFrame, design: str, by_sex: bool = False) -> pd.DataFrame:
+    """`biases` for one design, to read."""
+    shown: dict[str, Any] = {"Model": list(NAMES.values())}
+    for measure, label in [("onset", "Onset"), ("doubling_time", "Doubling")]:
+        chosen = (table["design"] == design) & (table["measure"] == measure + "_sex" * by_sex)
+        rows = table[chosen].set_index("model").reindex(list(NAMES))
+        shown[f"{label}: ours"] = _with_error(rows["bias"], rows["se"], 2)
+        shown[f"{label}: paper"] = _with_error(rows["paper_bias"], rows["paper_se"], 1)
+    return pd.DataFrame(shown)
+
+
+def group_biases(groups: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """The mean errors in each of some groups of studies, to read."""
+    shown: dict[str, Any] = {
+        "Fits": list(groups),
+        "Studies": [len(rows) for rows in groups.values()],
+    }
+    for part in ("onset", "doubling_time"):
+        errors = pd.DataFrame(rows[part].agg(["mean", "sem"]) for rows in groups.values())
+        shown[_PARTS[part]] = _with_error(errors["mean"], errors["sem"], 2)
+    return pd.DataFrame(shown)
+
+
+def losses(experiment: pd.DataFrame) -> tuple[int, int, int]:
+    """How many sampled fits there were, how many of them failed, and how many regressions did."""
+    sampled, failed = experiment["model"].isin([*SAMPLED, WIDE]), experiment["status"] != "ok"
+    return int(sampled.sum()), int((sampled & failed).sum()), int((~sampled & failed).sum())
+
+
+def default_coverage(experiment: pd.DataFrame) -> pd.DataFrame:
+    """Of the default model's two means, by design, under the paper's priors and under wide ones."""
+    tables = [
+        coverage(rows[["onset_covered", "doubling_time_covered"]]).assign(
+            model=model, design=design
+        )
+        for (model, design), rows in experiment[
+            experiment["model"].isin(["censored", WIDE])
+        ].groupby(["model", "design"])
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def shown_coverage(table: pd.DataFrame) -> pd.DataFrame:
+    onset, doubling = (
+        table[table["estimand"] == f"{part}_covered"] for part in ("onset", "doubling_time")
+    )
+    return pd.DataFrame(
+        {
+            "Priors": onset["model"].map({"censored": "The paper's", WIDE: "Wide"}).tolist(),
+            "Design": onset["design"].map({"cross": "One scan", "long": "Yearly scans"}).tolist(),
+            "Studies": onset["cohorts"].tolist(),
+            "Mean onset": percentages(onset),
+            "Mean doubling time": percentages(doubling),
+        }
+    )
+
+
+def stresses(results: pd.DataFrame) -> pd.DataFrame:
+    """The default model's errors and coverage in each kind of cohort, to read."""
+    kinds = results.groupby("scenario", sort=False)
+    shown: dict[str, Any] = {"Cohort": list(kinds.groups)}
+    for part, label in [("onset", "Onset"), ("doubling_time", "Doubling")]:
+        shown[f"{label}: bias"] = _with_error(
+            kinds[f"{part}_mean"].mean(), kinds[f"{part}_mean"].sem(), 2
+        )
+        hits = zip(kinds[f"{part}_covered"].sum(), kinds.size(), strict=True)
+        shown[f"{label}: covered"] = [f"{count:.0f} of {size}" for count, size in hits]
+    shown["Failed"] = kinds["status"].agg(lambda status: int((status != "ok").sum())).tolist()
+    return pd.DataFrame(shown)

@@ -1,0 +1,13 @@
+"""What makes people do worse across many tests? (Schalkamp et al. 2022)"""
+
+from lhm_helpers.chapters.composite.study import CompositeStudy
+from lhm_helpers.report.chapter import Chapter
+from lhm_helpers.synthetic.files import composite_files
+
+CHAPTER = Chapter(
+    name="composite",
+    study=CompositeStudy,
+    simulate=composite_files,
+    paper_tables=("coverage",),
+    paper_sections=("coverage",),
+)

@@ -1,0 +1,13 @@
+"""Is a marker linked to the event? (Arbeev et al. 2025)"""
+
+from lhm_helpers.chapters.joint.study import JointStudy
+from lhm_helpers.report.chapter import Chapter
+from lhm_helpers.synthetic.files import joint_files
+
+CHAPTER = Chapter(
+    name="joint",
+    study=JointStudy,
+    simulate=joint_files,
+    paper_tables=("bootstrap", "family_coverage", "trials", "sizes"),
+    paper_sections=("bootstrap", "trials", "sizes"),
+)

@@ -1,0 +1,151 @@
+"""The study file of the joint chapter."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from lhm_helpers.cohort.cohort import EVENT, ROLES, Cohort
+from lhm_helpers.cohort.covariates import refuse_roles
+from lhm_helpers.cohort.design import Terms
+from lhm_helpers.cohort.markers import Marker
+from lhm_helpers.cohort.sample import check_support, select
+from lhm_helpers.errors import InputError, require_choice
+from lhm_helpers.joint.scan import Recipe, marker_names
+from lhm_helpers.joint.transforms import transformed
+from lhm_helpers.numerics.uncertainty import FEW_CLUSTERS, FEWEST_DRAWS, MOST_DRAWS
+from lhm_helpers.study.file import Names, Study, Times
+
+
+class JointStudy(Study):
+    """Each key's docstring goes into the book's reference, and into what `lhm init` writes."""
+
+    needs: ClassVar[tuple[str, ...]] = ROLES
+    uses: ClassVar[tuple[str, ...]] = ("entry", "cluster", "age", "age_at_entry")
+    sections: ClassVar[dict[str, tuple[str, ...]]] = {
+        "joint": ("association", "knots"),
+        "prediction": ("landmark", "horizon"),
+        "bootstrap": ("bootstraps",),
+        "shared": (),
+        "process": ("by", "measurement_error"),
+    }
+
+    markers: Names
+    """The repeated markers"""
+    featured: str | None = None
+    """The marker studied in detail; else the strongest in `joint`, and the first elsewhere"""
+    covariates: Names = Field(default_factory=list)
+    """Covariates of the trajectory, beside time"""
+    hazard_covariates: Names | None = None
+    """Covariates of the hazard; else `covariates`"""
+    strata: Names = Field(default_factory=list)
+    """Columns whose groups are also analysed apart"""
+    transform: Names = Field(default_factory=list)
+    """`half_minimum`, `log` or `inverse_normal`, applied in the order given"""
+    association: Names = Field(default_factory=lambda: ["value"])
+    """What of the trajectory acts on the hazard: `value`, `slope`, `area` or `mean`"""
+    random: Literal["intercept", "slope"] = "slope"
+    """Each person's own `intercept`, or `slope` as well"""
+    knots: Times | None = None
+    """The times at which the baseline hazard steps; else chosen from the events"""
+    spline: dict[str, Annotated[int, Field(ge=1, le=10)]] = Field(default_factory=dict)
+    """Degrees of freedom, 1 to 10, for `time` or a covariate, as `{time: 3}`"""
+    as_published: bool = False
+    """The paper's model in place of our default"""
+    time_unit: str | None = None
+    """A word for the time axes, such as `years`; else the column's name"""
+    landmark: float | None = None
+    """When risk is predicted from"""
+    horizon: float | None = Field(None, gt=0)
+    """How far ahead"""
+    bootstraps: int | None = Field(None, ge=FEWEST_DRAWS, le=MOST_DRAWS)
+    """Refits for each marker, 10 to 10,000; else 20, 100 or 100 by `--size`"""
+    by: Names = Field(default_factory=list)
+    """Covariates of every part of the process model"""
+    measurement_error: bool | None = None
+    """Whether the process model allows for it; else if 20 people have three visits"""
+
+    @property
+    def marker(self) -> str:
+        """The marker for analyses that take only one."""
+        return self.featured or self.markers[0]
+
+    def label(self, marker: str) -> str:
+        """A marker's name, with the scale that it is analysed on."""
+        scales = {"log": "log", "inverse_normal": "normal score"}
+        steps = [scales[step] for step in self.transform if step in scales]
+        return f"{marker} ({steps[-1]})" if steps else marker
+
+    @property
+    def time_label(self) -> str:
+        return (
+            f"Time ({self.time_unit})" if self.time_unit else f"Time (column {self.columns.time})"
+        )
+
+    @property
+    def hazard_columns(self) -> list[str]:
+        return self.covariates if self.hazard_covariates is None else self.hazard_covariates
+
+    @property
+    def trajectory(self) -> Terms:
+        return Terms.from_columns(["time", *self.covariates], self.spline)
+
+    @property
+    def hazard(self) -> Terms:
+        return Terms.from_columns(self.hazard_columns, self.spline)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keyword arguments of `fit_joint`."""
+        return self.model_dump(include={"association", "random", "knots", "as_published"})
+
+    def process_hazard(self, cohort: Cohort) -> Terms:
+        """The hazard's covariates without age, which is the process model's time scale."""
+        ages = {cohort.roles.get("age"), cohort.roles.get("age_at_entry"), "age"}
+        return self.hazard.without(lambda name: cohort.heading(name) in ages)
+
+    def obstacles(self, cohort: Cohort) -> dict[str, str]:
+        marker_names(cohort, self.markers)
+        refuse_roles(cohort, self.markers)
+        self.check_factors(cohort, [*self.covariates, *self.hazard_columns, *self.strata, *self.by])
+        Recipe.of(cohort, self.trajectory, self.hazard, transform=self.transform, **self.options)
+        require_choice("featured", self.marker, self.markers)
+        for name in self.spline:
+            require_choice("spline", name, ["time", *self.covariates, *self.hazard_columns])
+        for name in [*self.strata, *self.by]:
+            cohort.constant(name)
+
+        found = {}
+        if self.landmark is None or self.horizon is None:
+            found["prediction"] = "it needs a landmark and a horizon."
+        if "cluster" not in cohort.roles or cohort.people["cluster"].nunique() < FEW_CLUSTERS:
+            found["bootstrap"] = f"it needs a cluster column with at least {FEW_CLUSTERS} clusters."
+        if not {"age", "age_at_entry"} & set(cohort.roles):
+            found["process"] = "it needs an age or age_at_entry column."
+        for section, why in found.items():
+            for key in self.model_fields_set.intersection(self.sections[section]):
+                raise InputError(f"{key} is for the {section} section, but {why}")
+        return found
+
+    @property
+    def variables(self) -> list[str]:
+        return [*self.markers, *self.covariates, *self.hazard_columns, *self.strata, *self.by]
+
+    def support(self, cohort: Cohort) -> tuple[list[str], list[str]]:
+        events, problems = [], []
+        for name in self.markers:
+            marker = Marker(cohort.heading(name))
+            try:
+                sample = select(
+                    transformed(cohort, name, self.transform),
+                    marker,
+                    [*self.covariates, *self.hazard_columns],
+                    as_published=self.as_published,
+                )
+                check_support(sample, marker)
+                events.append(int((sample.status == EVENT).sum()))
+            except InputError as error:
+                problems.append(error.reason)
+        fewest = f", with at least {min(events):,} events each" if events else ""
+        return [
+            f"{len(events):,} of {len(self.markers):,} markers can be fitted{fewest}."
+        ], problems

@@ -1,0 +1,133 @@
+"""The study file of the stroke chapter."""
+
+from math import ceil, floor, log10
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from lhm_helpers.cohort import columns
+from lhm_helpers.cohort.cohort import EVENT, ROLES, Cohort, first_of_each, require_roles
+from lhm_helpers.cohort.markers import Marker
+from lhm_helpers.cohort.sample import check_support, select
+from lhm_helpers.cohort.times import at_or_before
+from lhm_helpers.errors import InputError
+from lhm_helpers.numerics.uncertainty import FEW_CLUSTERS, FEWEST_DRAWS, MOST_DRAWS
+from lhm_helpers.prediction.scoring import Scorer
+from lhm_helpers.stroke.fit import MOST_MARKERS, recorded_waves
+from lhm_helpers.stroke.pipeline import Plan
+from lhm_helpers.study.file import Names, Study, Times
+
+
+def _tidy(time: float) -> float:
+    """Without the stray last digit that a sum such as 0.1 + 0.2 leaves."""
+    return float(f"{time:.12g}")
+
+
+class StrokeStudy(Study):
+    """Each key's docstring goes into the book's reference, and into what `lhm init` writes."""
+
+    needs: ClassVar[tuple[str, ...]] = ROLES
+    uses: ClassVar[tuple[str, ...]] = ("entry", "cluster")
+    sections: ClassVar[dict[str, tuple[str, ...]]] = {
+        "model": (),
+        "scores": ("folds", "repeats"),
+        "save": ("bootstraps",),
+    }
+
+    markers: Names = Field(default_factory=list, max_length=MOST_MARKERS)
+    """The repeated markers, up to 30; else chosen from the factors by Welch tests"""
+    covariates: Names = Field(default_factory=list, max_length=100)
+    """Factors that are always in, up to 100. They may change between visits."""
+    candidates: Names = Field(default_factory=list, max_length=500)
+    """Factors for a random forest to choose from, up to 500"""
+    select: int = Field(10, ge=1, le=50)
+    """How many candidates to keep, up to 50"""
+    tau: float | None = None
+    """The end of the time modelled; else the last horizon's, or 70% through follow-up"""
+    landmarks: Times | None = Field(None, min_length=1, max_length=6)
+    """Up to six times to predict from; else the median first visit and two horizons on"""
+    horizon: float | None = Field(None, gt=0)
+    """How far ahead; else from the last landmark to `tau`, or a third of the way there"""
+    waves: Literal["false", "no"] | Times | None = None
+    """The times at which events are recorded, or `false`; else detected"""
+    folds: int = Field(5, ge=2, le=20)
+    """Of the cross-validation, 2 to 20"""
+    repeats: int | None = Field(None, ge=1, le=100)
+    """Of the cross-validation, up to 100; else 1, 2 or 10 by `--size`"""
+    bootstraps: int | None = Field(None, ge=FEWEST_DRAWS, le=MOST_DRAWS)
+    """Refits behind the saved intervals, 10 to 10,000; else 20, 100 or 300 by `--size`"""
+    as_published: bool = False
+    """Impute the markers too, and choose each part's covariates apart"""
+
+    def plan(self, cohort: Cohort) -> Plan:
+        """The study's choices. Times that it leaves out divide the follow-up into thirds."""
+        first = np.maximum(cohort.time[first_of_each(cohort.person)], cohort.people.get("entry", 0))
+        start = float(np.median(first))
+        span = cohort.people["event_time"].quantile(0.7, interpolation="lower") - start
+        places = 1 - floor(log10(max(span / 3, 1e-9)))
+        start = ceil(start * 10**places) / 10**places
+        tau, horizon = self.tau, self.horizon
+        if tau is None and self.landmarks and horizon:
+            tau = max(self.landmarks) + horizon
+        elif tau is None:
+            tau = start + 3 * floor(span / 3 * 10**places) / 10**places
+        if horizon is None:
+            horizon = tau - max(self.landmarks) if self.landmarks else (tau - start) / 3
+        thirds = [
+            start + k * horizon for k in range(3) if at_or_before(start + (k + 1) * horizon, tau)
+        ]
+        return Plan(
+            tau=_tidy(tau),
+            landmarks=tuple(sorted({_tidy(time) for time in self.landmarks or thirds or [start]})),
+            horizon=_tidy(horizon),
+            markers=tuple(self.markers),
+            covariates=tuple(self.covariates),
+            candidates=tuple(self.candidates),
+            select=self.select,
+            waves=False if isinstance(self.waves, str) else self.waves,
+            as_published=self.as_published,
+        )
+
+    def obstacles(self, cohort: Cohort) -> dict[str, str]:
+        require_roles(cohort, "The stroke chapter", *ROLES)
+        names = [*self.markers, *self.covariates, *self.candidates]
+        headings = [cohort.heading(name) for name in names]
+        if not names or len(set(headings)) < len(names):
+            raise InputError("Name each factor once, under markers, covariates or candidates.")
+        self.check_factors(cohort, names)
+        for name in self.markers:
+            columns.numbers(cohort.column(name))
+        if "select" in self.model_fields_set and not self.candidates:
+            raise InputError("select is how many candidates to keep, but there are no candidates.")
+        plan = self.plan(cohort)
+        if plan.horizon <= 0 or not at_or_before(plan.landmarks[-1] + plan.horizon, plan.tau):
+            raise InputError(f"The last landmark's horizon passes tau ({plan.tau:g}). Change one.")
+        recorded_waves(cohort, plan.tau, plan.waves)
+        for landmark in plan.landmarks:
+            Scorer(cohort, landmark, plan.horizon)
+        if "cluster" in cohort.people and cohort.people["cluster"].nunique() < FEW_CLUSTERS:
+            raise InputError(f"This chapter needs {FEW_CLUSTERS} clusters, or no cluster column.")
+        return {}
+
+    @property
+    def variables(self) -> list[str]:
+        return [*self.markers, *self.covariates, *self.candidates]
+
+    def support(self, cohort: Cohort) -> tuple[list[str], list[str]]:
+        plan, facts, problems = self.plan(cohort), [], []
+        end, struck = cohort.people["event_time"], cohort.people["event"] == EVENT
+        for landmark in plan.landmarks:
+            later = ~at_or_before(end.to_numpy(), landmark)
+            events = (struck & later & at_or_before(end.to_numpy(), landmark + plan.horizon)).sum()
+            facts.append(
+                f"At landmark {landmark:g}, {later.sum():,} people are event-free, and "
+                f"{events:,} have the event within {plan.horizon:g}."
+            )
+        for name in self.markers:
+            marker = Marker(cohort.heading(name))
+            try:
+                check_support(select(cohort, marker, []), marker)
+            except InputError as error:
+                problems.append(error.reason)
+        return facts, problems

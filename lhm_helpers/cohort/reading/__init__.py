@@ -1,0 +1,1 @@
+"""From files and frames to a `Cohort`: formats, dates, codes and wide tables."""

@@ -1,0 +1,1 @@
+"""Baseline hazards, Cox's partial likelihood, and cumulative incidence."""

@@ -1,0 +1,130 @@
+"""Many tasks: in parallel, each with its own seed, resumable, with progress."""
+
+import json
+import os
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from lhm_helpers.errors import InputError
+from lhm_helpers.tasks.cluster import finish, scheduler
+from lhm_helpers.tasks.provenance import modules_in, source_digest
+
+# Set by the chapter runner, so that progress goes to its terminal and not into the notebook.
+PROGRESS_TO_TERMINAL = "LHM_PROGRESS_TO_TERMINAL"
+# Starting workers takes about this long, so shorter jobs finish without them.
+_WORTH_WORKERS = 2.0
+# A task that has tasks of its own shows no progress: its bar would overwrite the outer one.
+_IN_A_TASK = ContextVar("in_a_task", default=False)
+
+
+Store = str | os.PathLike[str] | None
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Write a file that is never seen half-written."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)
+
+
+def check_storable(function: Callable[..., Any], store: Store) -> None:
+    """Refuse to store the results of code that `source_digest` does not watch."""
+    if store is not None and not function.__module__.startswith("lhm_helpers."):
+        raise InputError("Only this package's tasks can be stored: changes to others go unseen.")
+
+
+def check_jobs(jobs: int | None) -> int:
+    """How many cores to use."""
+    if jobs is not None and jobs < 1:
+        raise InputError(f"jobs must be at least 1, not {jobs}. Leave it out to use every core.")
+    return jobs or joblib.cpu_count()
+
+
+def _perform(
+    function: Callable[..., Any], seed: int, shared: Any, index: int, item: Any
+) -> tuple[int, str]:
+    rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index,)))
+    outside = _IN_A_TASK.set(True)
+    try:
+        result = function(shared, item, rng)
+    finally:
+        _IN_A_TASK.reset(outside)
+    # Every result goes through JSON, so a resumed one is the same as a fresh one.
+    return index, json.dumps(result, default=lambda value: value.tolist())
+
+
+def map_tasks[Shared, Item](
+    function: Callable[[Shared, Item, np.random.Generator], Any],
+    shared: Shared,
+    items: Sequence[Item],
+    *,
+    label: str,
+    seed: int = 0,
+    jobs: int | None = None,
+    store: Store = None,
+    slow: bool = False,
+) -> list[Any]:
+    """Return `function(shared, item, rng)` for each item, in order.
+
+    Args:
+        function: Returns numbers, text, arrays, or lists and dicts of them.
+        label: Names the progress bar, which shows once the work has taken a few seconds.
+        seed: With a task's position it fixes that task's `rng`, however many cores there are.
+        jobs: How many of this machine's cores to use. By default all of them, or the workers of
+            the scheduler that `use_scheduler` names.
+        store: A folder for finished results. A later call reuses one only if the data, the
+            settings, the seed and the code that the work uses are all unchanged.
+        slow: Each task is known to be long, so workers start at once.
+    """
+    cores, texts = check_jobs(jobs), {}
+    paths: list[Path] = []
+    if store is not None:
+        check_storable(function, store)
+        Path(store).mkdir(parents=True, exist_ok=True)
+        source = source_digest(modules_in(function, shared, items))
+        key = joblib.hash((function.__module__, function.__name__, shared, seed, source))
+        paths = [Path(store, f"{joblib.hash((key, *task))}.json") for task in enumerate(items)]
+        texts = {
+            k: path.read_text(encoding="utf-8") for k, path in enumerate(paths) if path.exists()
+        }
+    waiting = [task for task in enumerate(items) if task[0] not in texts]
+    perform = partial(_perform, function, seed)
+    if waiting and jobs is None and scheduler():
+        finished = finish(perform, shared, waiting)
+    else:
+        finished = _finish(partial(perform, shared), waiting, cores, 0 if slow else _WORTH_WORKERS)
+    stream = sys.__stderr__ if PROGRESS_TO_TERMINAL in os.environ else sys.stderr
+    settings = {"total": len(items), "initial": len(texts), "delay": 3, "mininterval": 1}
+    bar = tqdm(finished, desc=label, file=stream, disable=_IN_A_TASK.get(), **settings)
+    for index, text in bar:
+        texts[index] = text
+        if paths:
+            write_atomically(paths[index], text)
+    return [json.loads(texts[index]) for index in range(len(items))]
+
+
+def _finish(
+    perform: Callable[..., tuple[int, str]], waiting: list[Any], jobs: int, patience: float
+) -> Iterator[tuple[int, str]]:
+    # The first tasks run here. That also compiles each kernel once, rather than once a worker.
+    began = time.monotonic()
+    with threadpool_limits(1):
+        while waiting and (min(jobs, len(waiting)) == 1 or time.monotonic() - began < patience):
+            yield perform(*waiting.pop(0))
+    if waiting:
+        with joblib.parallel_config("loky", inner_max_num_threads=1), warnings.catch_warnings():
+            # joblib replaces, between tasks, a worker that has grown. One that dies is an error.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
+            workers = joblib.Parallel(jobs, return_as="generator_unordered", max_nbytes=None)
+            yield from workers(joblib.delayed(perform)(*task) for task in waiting)

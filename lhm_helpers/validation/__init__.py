@@ -1,0 +1,1 @@
+"""Checks that can fail, simulation studies, and public data."""

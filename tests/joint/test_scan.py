@@ -1,0 +1,98 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import norm
+from statsmodels.stats.multitest import multipletests
+
+import lhm_helpers as lhm
+from lhm_helpers.chapters.joint.experiments import RELATIVES
+from lhm_helpers.cohort.reading.read import standard_cohort
+from lhm_helpers.joint.transforms import transformed
+
+MODEL = "time + age + male", "age + male"
+AWKWARD = "LPC 15:0/0:0 ~ `{1 / 0}`"
+
+
+def test_a_scan_is_the_single_fits_with_failures_explained(visits):
+    noise = np.random.default_rng(0).normal(size=len(visits))
+    extra = {AWKWARD: visits["y"] + noise, "flat": 1.0, "empty": np.nan, "words": "high"}
+    cohort = standard_cohort(visits.assign(**extra))
+    scan = lhm.scan_markers(
+        cohort, ["flat", "y", *list(extra)[::2], "words"], *MODEL, strata="male"
+    )
+    assert scan["stratum"].tolist() == ["all", "male=0", "male=1"] * 5
+    status = scan.groupby("marker")["status"].first()
+    assert status[AWKWARD] == "ok"
+    assert "continuous" in status["flat"]
+    assert "never measured" in status["empty"]
+    assert "must hold numbers" in status["words"]
+    assert scan.query("status != 'ok'")[["estimate", "q"]].isna().all(axis=None)
+
+    men = lhm.fit_joint(standard_cohort(visits.query("male == 1")), "y ~ time + age", "age")
+    row, expected = scan.query("marker == 'y'").iloc[2], men.row("association", "value")
+    assert row[["hazard_ratio", "lower", "upper"]].tolist() == pytest.approx(
+        np.exp(expected[["estimate", "lower", "upper"]]).tolist()
+    )
+    sd = visits.query("male == 1")["y"].std()
+    assert row["hazard_ratio_per_sd"] == pytest.approx(row["hazard_ratio"] ** sd)
+    assert row["p"] == pytest.approx(2 * norm.sf(abs(row["estimate"] / row["se"])))
+    for _, rows in scan.query("status == 'ok'").groupby("stratum"):
+        assert rows["q"].tolist() == pytest.approx(multipletests(rows["p"], method="fdr_bh")[1])
+
+
+def test_a_scan_in_which_every_marker_fails_still_returns(visits):
+    scan = lhm.scan_markers(standard_cohort(visits), ["male"])
+    assert scan["q"].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"markers": ["yy"]}, "Did you mean 'y'"),
+        ({"markers": ["y", "Y"]}, "only once"),
+        ({"strata": "age"}, "limit is 20"),
+        ({"hazard": "true_y"}, "changes within a person"),
+        ({"transform": "rank"}, "transform cannot be"),
+        ({"model": "shared", "knots": [3]}, "neither association nor knots"),
+        ({"jobs": 0}, "at least 1"),
+    ],
+)
+def test_a_mistake_in_the_model_stops_the_scan_at_once(visits, options, cause):
+    with pytest.raises(lhm.InputError, match=cause):
+        lhm.scan_markers(standard_cohort(visits), **{"markers": ["y"]} | options)
+
+
+def test_the_transforms(tiny):
+    cohort = standard_cohort(tiny.assign(y=[0, 8, 0, None, 2]))
+    halved = transformed(cohort, "y", "half_minimum").column("y")
+    assert halved.dropna().tolist() == [1, 8, 1, 2]
+    scores = transformed(cohort, "y", ["half_minimum", "inverse_normal"]).column("y")
+    assert scores.dropna().tolist() == pytest.approx(
+        norm.ppf((np.array([1.5, 4, 1.5, 3]) - 0.375) / 4.25)
+    )
+    with pytest.raises(lhm.InputError, match="half_minimum first"):
+        transformed(cohort, "y", "log")
+
+
+def test_the_family_bootstrap_agrees_with_the_sandwich():
+    cohort = standard_cohort(RELATIVES.simulate(5), cluster="family")
+    table = lhm.bootstrap_markers(cohort, "y", *MODEL, draws=60).iloc[0]
+    sandwich = lhm.scan_markers(cohort, "y", *MODEL).iloc[0]
+    assert (table["failed"], table["status"]) == (0, "ok")
+    assert table["estimate"] == pytest.approx(sandwich["estimate"])
+    assert table["se"] == pytest.approx(sandwich["se"], rel=3.3 / np.sqrt(2 * 60))
+
+
+def test_failed_refits_are_counted_and_withhold_the_error(visits):
+    dead = visits.query("event == 1")["id"].iloc[0]
+    rare = (visits["id"] == dead) | ((visits["event"] == 0) & (visits["id"] % 9 == 0))
+    cohort = standard_cohort(visits.assign(rare=rare), cluster="family")
+    table = lhm.bootstrap_markers(cohort, "y", hazard="rare", draws=10).iloc[0]
+    assert table["failed"] > 0
+    assert table["status"] == "too many refits failed"
+    assert pd.isna(table["se"])
+
+
+def test_the_bootstrap_needs_enough_clusters(visits):
+    with pytest.raises(lhm.InputError, match="at least 30 clusters"):
+        lhm.bootstrap_markers(standard_cohort(visits, cluster="male"), "y")

@@ -1,0 +1,1 @@
+"""Building the book and the course from a checkout. None of this is in the wheel."""
