@@ -2,7 +2,7 @@
 
 import yaml
 
-from lhm_helpers.report.resources import resource
+from lhm_helpers.resources import resource
 
 
 def in_book_order() -> list[str]:

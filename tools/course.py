@@ -16,7 +16,7 @@ from lhm_helpers.report.engine import execute
 from lhm_helpers.report.notebook import load_notebook, section_of, tags
 from lhm_helpers.report.page import render
 from lhm_helpers.report.practice import write_cohort
-from lhm_helpers.report.resources import resource
+from lhm_helpers.resources import resource
 
 # A student's cohort is a fresh draw, so now and then it fails a check by chance.
 _STOPS = "checks.require_pass()"

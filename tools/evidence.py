@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from lhm_helpers.report.markup import figures
-from lhm_helpers.report.resources import resource
+from lhm_helpers.resources import resource
 from lhm_helpers.validation.checks import Check
 from lhm_helpers.validation.coverage import percentages
 from tools.reference import markdown_table

@@ -14,8 +14,8 @@ from nbformat import NotebookNode
 from lhm_helpers.chapters import chapter_names, find_chapter
 from lhm_helpers.report.notebook import load_notebook, tags
 from lhm_helpers.report.page import STYLESHEET
-from lhm_helpers.report.resources import resource
 from lhm_helpers.report.runner import run_chapter
+from lhm_helpers.resources import resource
 from lhm_helpers.tasks import write_atomically
 from lhm_helpers.tasks.provenance import digest, imported_by, source_files
 from tools.contents import in_book_order

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.calcium.kernel import Arrays
-from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.ages import age_at_visits
 from lhm_helpers.cohort.cohort import Cohort, require_roles
 from lhm_helpers.cohort.covariates import baseline_design, baseline_frame, lacking
@@ -39,7 +38,7 @@ class Scans:
     @classmethod
     def of(cls, cohort: Cohort, name: str, *terms: Terms) -> "Scans":
         require_roles(cohort, "A calcium model")
-        score, name = columns.numbers(cohort.column(name)), cohort.heading(name)
+        score, name = cohort.numbers(name), cohort.heading(name)
         if name in cohort.roles.values():
             raise InputError(f"{name!r} has a role of its own, so it cannot be the score.")
         for used in (column for each in terms for column in each.columns.values()):

@@ -69,6 +69,9 @@ class Cohort:
         source: The name of the data, for messages.
         origin: What times count from, if the source gave them as dates.
         labels: For some columns, the source's label for each code.
+        missing: For each column, the codes that were declared to mean missing.
+        suspect: For some columns, values that look like codes for missing, but were declared
+            neither missing nor real. No model is fitted to such a column.
     """
 
     visits: pd.DataFrame
@@ -80,6 +83,8 @@ class Cohort:
     source: str
     origin: str | None = None
     labels: Mapping[str, Mapping[object, str]] = field(default_factory=dict)
+    missing: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    suspect: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
 
     @property
     def keys(self) -> list[str]:
@@ -96,6 +101,31 @@ class Cohort:
         """A column of the visits."""
         return self.visits[self.heading(name)]
 
+    def refuse_codes(self, *names: str) -> None:
+        """Refuse columns that hold a likely code for missing, which nobody has declared."""
+        for heading in map(self.heading, names):
+            if heading in self.suspect:
+                codes = ", ".join(f"{code:.10g}" for code in self.suspect[heading])
+                raise InputError(
+                    f"Column {heading!r} holds {codes}, which looks like a code for missing. If it "
+                    f"is, list it under `missing`, as {{{heading!r}: [{codes}]}}. If it is a real "
+                    "value, list it in the same way under `real`."
+                )
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A column as a model takes a measurement: floats, with NaN for gaps."""
+        self.refuse_codes(name)
+        return columns.numbers(self.column(name))
+
+    def covariate(self, name: str) -> pd.Series:
+        """A column as a model takes a covariate: floats or categories, at each visit."""
+        self.refuse_codes(name)
+        return columns.as_covariate(self.column(name))
+
+    def without_suspicion(self) -> Self:
+        """A copy for prediction, where each value is judged against the model and not its column."""
+        return replace(self, suspect={})
+
     @property
     def time(self) -> np.ndarray:
         """The time of each visit."""
@@ -103,7 +133,7 @@ class Cohort:
 
     def constant(self, name: str) -> pd.Series:
         """A covariate's value for each person. One that changes within a person is refused."""
-        values, several = per_person(columns.as_covariate(self.column(name)), self.person)
+        values, several = per_person(self.covariate(name), self.person)
         if len(several):
             raise InputError(
                 f"Column {values.name!r} changes within a person, but this model needs one value "

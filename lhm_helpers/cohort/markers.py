@@ -47,7 +47,7 @@ class Markers:
 
 
 def _inputs(cohort: Cohort, terms: Terms) -> tuple[pd.DataFrame, np.ndarray]:
-    data = {name: columns.numbers(cohort.column(name)) for name in terms.columns.values()}
+    data = {name: cohort.numbers(name) for name in terms.columns.values()}
     frame = terms.frame(data)
     complete = frame.notna().all(axis="columns").to_numpy()
     return frame[complete], complete

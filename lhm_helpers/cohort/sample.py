@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.cohort import EVENT, Cohort, expand_runs, first_of_each
 from lhm_helpers.cohort.design import Terms
 from lhm_helpers.cohort.markers import Marker, Markers
@@ -81,7 +80,7 @@ class Sample:
         A value holds from the visit that records it, usable or not, until the next one that does.
         Before the first, the first holds. Someone with no value at all has NaN.
         """
-        values = columns.as_covariate(self.whole.column(name))
+        values = self.whole.covariate(name)
         recorded = np.flatnonzero(values.notna())
         owner, who = self.whole.person[recorded], self.position[person]
         first, end = np.searchsorted(owner, who), np.searchsorted(owner, who, side="right")

@@ -51,7 +51,7 @@ def filled(
 
     An ordinal predictor comes as the position of its level.
     """
-    values = {name: columns.as_covariate(cohort.column(name)) for name in terms.columns.values()}
+    values = {name: cohort.covariate(name) for name in terms.columns.values()}
     frame = pd.DataFrame(
         {name: each.array for name, each in values.items()}, range(len(cohort.person))
     )
@@ -174,7 +174,7 @@ class Problem:
                     "under predictors or under ordinal."
                 )
 
-        y = np.column_stack([columns.numbers(cohort.column(name)) for name in names])
+        y = np.column_stack([cohort.numbers(name) for name in names])
         frame, counts = filled(cohort, terms, orders)
         for name, empty in [
             *zip(names, np.isnan(y).all(axis=0), strict=True),

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.errors import InputError, require_choice
 
@@ -45,7 +44,7 @@ def transform_steps(transform: Transform) -> list[str]:
 
 def transformed(cohort: Cohort, marker: str, transform: Transform) -> Cohort:
     """The cohort with one marker transformed. Missing values stay missing."""
-    values = columns.numbers(cohort.column(marker))
+    values = cohort.numbers(marker)
     for step in transform_steps(transform):
         values = _TRANSFORMS[step](values)
     return cohort.with_column(cohort.heading(marker), values)

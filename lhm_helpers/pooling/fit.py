@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.ages import age_at_visits
 from lhm_helpers.cohort.cohort import Cohort, require_roles
 from lhm_helpers.cohort.covariates import lacking, refuse_clusters
@@ -66,7 +65,7 @@ def prepare(
         if name in taken or (name in markers and name in used):
             raise InputError(f"{name!r} already has another part in the model. Name it once.")
 
-    values = np.column_stack([columns.numbers(cohort.column(name)) for name in markers])
+    values = np.column_stack([cohort.numbers(name) for name in markers])
     empty = np.isnan(values).all(axis=1)
     age = age_at_visits(cohort, ~empty)
     sample = Sample.of(cohort, {"no value for any marker": empty} | lacking(cohort, *terms))

@@ -22,7 +22,7 @@ _OTHER_UNITS, _FEWEST_TO_COMPARE = 1.9, 10
 
 def marker_values(cohort: Cohort, markers: Sequence[str], logged: Sequence[str]) -> np.ndarray:
     """A column for each marker, on the log scale if it is in `logged`."""
-    values = np.column_stack([columns.numbers(cohort.column(name)) for name in markers])
+    values = np.column_stack([cohort.numbers(name) for name in markers])
     for m, name in enumerate(markers):
         if name in logged:
             if (values[:, m] <= 0).any():
@@ -44,7 +44,7 @@ def check_units(cohort: Cohort, markers: Sequence[str]) -> None:
     """Refuse a marker whose size and spread in one study are a multiple of those in another."""
     study = study_labels(cohort).to_numpy()[cohort.person]
     for name in markers:
-        by_study = pd.Series(columns.numbers(cohort.column(name))).groupby(study)
+        by_study = pd.Series(cohort.numbers(name)).groupby(study)
         sizes = pd.DataFrame(
             {
                 "size": by_study.apply(lambda values: values.abs().median()),

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.cohort import ROLES, Cohort, require_roles
 from lhm_helpers.cohort.design import Design, Terms
 from lhm_helpers.cohort.times import at_or_before
@@ -20,7 +19,7 @@ def _terms(predictors: str | Sequence[str]) -> Terms:
 
 
 def _visits(cohort: Cohort, terms: Terms) -> pd.DataFrame:
-    data = {name: columns.as_covariate(cohort.column(name)) for name in terms.columns.values()}
+    data = {name: cohort.covariate(name) for name in terms.columns.values()}
     return terms.frame(data).reset_index(drop=True)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from lhm_helpers.report.resources import resource
+from lhm_helpers.resources import resource
 from lhm_helpers.study.file import Study
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from lhm_helpers.errors import InputError
-from lhm_helpers.report.resources import resource
+from lhm_helpers.resources import resource
 from lhm_helpers.tasks import write_atomically
 
 FORMAT_VERSION = 1

@@ -18,8 +18,8 @@ from lhm_helpers.report import markup
 from lhm_helpers.report.chapter import Chapter
 from lhm_helpers.report.folder import RunFolder, write_table
 from lhm_helpers.report.notebook import SIZES
-from lhm_helpers.report.resources import resource
 from lhm_helpers.report.style import use_style
+from lhm_helpers.resources import resource
 
 
 class Run:

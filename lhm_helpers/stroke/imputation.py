@@ -8,14 +8,13 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import IterativeImputer
 
-from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.errors import InputError
 
 
 def factors(cohort: Cohort, names: Sequence[str]) -> pd.DataFrame:
     """These columns at each visit, as numbers or categories."""
-    data = {name: columns.as_covariate(cohort.column(name)).array for name in names}
+    data = {name: cohort.covariate(name).array for name in names}
     return pd.DataFrame(data, index=range(len(cohort.visits)))
 
 

@@ -9,7 +9,7 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from lhm_helpers.cohort.cohort import Cohort
-from lhm_helpers.cohort.columns import as_covariate, is_text
+from lhm_helpers.cohort.columns import is_text
 from lhm_helpers.cohort.covariates import refuse_roles
 from lhm_helpers.cohort.reading.read import read_cohort
 from lhm_helpers.errors import InputError, require_choice, suggestion
@@ -179,7 +179,7 @@ class Study(BaseModel):
         """Refuse factors that are outcomes, or whose labels would name people in a report."""
         refuse_roles(cohort, names)
         for name in names:
-            values = as_covariate(cohort.column(name))
+            values = cohort.covariate(name)
             if is_text(values) and values.nunique() > len(cohort.people) / 3:
                 raise InputError(f"Column {name!r} has nearly a label a person. Leave it out.")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.errors import InputError
-from lhm_helpers.report.resources import resource
+from lhm_helpers.resources import resource
 
 
 def _survival(name: str) -> pd.DataFrame:

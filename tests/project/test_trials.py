@@ -8,7 +8,7 @@ import pytest
 
 from lhm_helpers.chapters.joint import trials as joint_trials
 from lhm_helpers.chapters.stroke import experiments as stroke_experiments
-from lhm_helpers.report.resources import resource
+from lhm_helpers.resources import resource
 from lhm_helpers.validation.trials import Trial, bias_and_coverage, judged
 
 TRIALS = {"joint": joint_trials.TRIALS, "stroke": stroke_experiments.TRIALS}

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from lhm_helpers.chapters import chapter_names, find_chapter
 from lhm_helpers.cli import app
-from lhm_helpers.report.resources import resource
+from lhm_helpers.resources import resource
 from tools import reference
 
 

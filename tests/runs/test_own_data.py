@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from lhm_helpers.chapters import chapter_names
-from lhm_helpers.report.resources import resource
+from lhm_helpers.resources import resource
 from lhm_helpers.synthetic import ageing, calcium, lifespan
 from lhm_helpers.synthetic.one_marker import OneMarker
 

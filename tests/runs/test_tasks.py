@@ -7,8 +7,8 @@ import pytest
 from tqdm import tqdm
 
 import lhm_helpers as lhm
-from lhm_helpers import tasks
 from lhm_helpers.cohort.reading.read import standard_cohort
+from lhm_helpers.tasks import map as tasks
 
 
 def test_results_do_not_depend_on_the_number_of_workers(monkeypatch):

@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 from lhm_helpers.chapters import chapter_names, find_chapter
 from lhm_helpers.report.notebook import load_notebook
-from lhm_helpers.report.resources import resource
+from lhm_helpers.resources import resource
 
 SITE = resource("_build", "html")
 PAGES = [

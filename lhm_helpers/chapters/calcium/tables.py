@@ -9,7 +9,7 @@ import pandas as pd
 from lhm_helpers.calcium.fit import MODELS, SAMPLED
 from lhm_helpers.chapters.calcium.experiments import WIDE
 from lhm_helpers.report.markup import intervals
-from lhm_helpers.report.resources import resource
+from lhm_helpers.resources import resource
 from lhm_helpers.validation.coverage import coverage, percentages
 
 NAMES = MODELS | {WIDE: "Censored, wide priors"}

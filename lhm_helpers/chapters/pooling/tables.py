@@ -45,7 +45,7 @@ def studies(cohort: Cohort, covariates: Sequence[str]) -> pd.DataFrame:
 
 
 def gaps(cohort: Cohort, markers: Sequence[str]) -> pd.DataFrame:
-    empty = pd.DataFrame({name: np.isnan(columns.numbers(cohort.column(name))) for name in markers})
+    empty = pd.DataFrame({name: np.isnan(cohort.numbers(name)) for name in markers})
     return (
         100 * empty.groupby(_visits(cohort)["study"].rename("Study"), sort=False).mean()
     ).reset_index()

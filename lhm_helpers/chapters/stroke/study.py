@@ -6,7 +6,6 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.cohort import EVENT, ROLES, Cohort, first_of_each, require_roles
 from lhm_helpers.cohort.markers import Marker
 from lhm_helpers.cohort.sample import check_support, select
@@ -97,7 +96,7 @@ class StrokeStudy(Study):
             raise InputError("Name each factor once, under markers, covariates or candidates.")
         self.check_factors(cohort, names)
         for name in self.markers:
-            columns.numbers(cohort.column(name))
+            cohort.numbers(name)
         if "select" in self.model_fields_set and not self.candidates:
             raise InputError("select is how many candidates to keep, but there are no candidates.")
         plan = self.plan(cohort)
