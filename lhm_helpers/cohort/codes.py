@@ -57,7 +57,7 @@ def likely_codes(column: pd.Series, is_clock: bool = False) -> list[float]:
 
 def _on_a_signed_scale(values: np.ndarray) -> np.ndarray:
     """The negative numbers of a scale such as -2, -1, 0, 1, 2, or of the coding -1 and 1."""
-    steps = np.cumprod(np.isin(-np.arange(_SCALE), values)).sum() - 1
+    steps = int(np.cumprod(np.isin(-np.arange(_SCALE), values)).sum()) - 1
     others = values[~np.isin(values, USUAL_CODES)]
     if steps == 1 and others.max() > _SCALE:
         steps = 0

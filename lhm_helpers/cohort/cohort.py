@@ -123,7 +123,7 @@ class Cohort:
         return columns.as_covariate(self.column(name))
 
     def without_suspicion(self) -> Self:
-        """A copy for prediction, where each value is judged against the model and not its column."""
+        """A copy for prediction, where values are judged against the model instead."""
         return replace(self, suspect={})
 
     @property
