@@ -239,9 +239,9 @@ def stored_parts(
     if store is None:
         return sample_parts(parts, scans, prior, rng, jobs)
 
-    def as_lists(*_: object) -> dict[str, Any]:
+    def sample(*_: object) -> dict[str, Any]:
         groups = sample_parts(parts, scans, prior, rng, jobs).children
-        return {name: group.to_dataset().to_dict() for name, group in groups.items()}
+        return {name: group.to_dataset().to_dict(data="array") for name, group in groups.items()}
 
     # A design's formula does not hash alike in two processes, so the key is of plain values.
     designs = [(each.design.values, each.names) for each in (parts[0].onset, parts[0].pace)]
@@ -250,7 +250,7 @@ def stored_parts(
         designs,
         rng.bit_generator.state,
     )
-    (groups,) = map_tasks(as_lists, key, [None], label="Sampling", jobs=1, store=store)
+    (groups,) = map_tasks(sample, key, [None], label="Sampling", jobs=1, store=store)
     return xr.DataTree.from_dict(
         {name: xr.Dataset.from_dict(each) for name, each in groups.items()}
     )

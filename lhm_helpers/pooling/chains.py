@@ -1,8 +1,7 @@
 """Running the sampler's chains in rounds, each of which is stored, until they agree."""
 
-import base64
-import io
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,43 +21,33 @@ type Draws = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Leg:
-    """A stretch of one chain, from a packed state or else from a fresh start."""
+    """A stretch of one chain, from the fields of a `State` or else from a fresh start."""
 
-    state: str | None
+    state: Draws | None
     sweeps: int
     tuning: int
     seed: tuple[int, ...]
 
 
-def _pack(arrays: Draws) -> str:
-    file = io.BytesIO()
-    np.savez(file, allow_pickle=False, **arrays)
-    return base64.b64encode(file.getvalue()).decode()
-
-
-def _unpack(text: str) -> Draws:
-    return dict(np.load(io.BytesIO(base64.b64decode(text))))
-
-
-def _advance(shared: tuple[Model, Arrays], leg: Leg, _: np.random.Generator) -> list[str]:
+def _advance(shared: tuple[Model, Arrays], leg: Leg, _: np.random.Generator) -> tuple[Draws, Draws]:
     sampler = Sampler(*shared, np.random.default_rng(leg.seed))
-    state = sampler.start() if leg.state is None else State(**_unpack(leg.state))
+    # Sweeps change a state in place, and several legs may start from the same one.
+    state = sampler.start() if leg.state is None else State(**deepcopy(leg.state))
     draws = {name: np.empty((leg.sweeps, *getattr(state, name).shape), "f4") for name in POPULATION}
     for sweep in range(leg.sweeps):
         sampler.sweep(state, 0.6 / np.sqrt(1 + sweep) if sweep < leg.tuning else 0.0)
         for name, kept in draws.items():
             kept[sweep] = getattr(state, name)
-    return [_pack(vars(state)), _pack(draws)]
+    return vars(state), draws
 
 
 def _run(
     model: Model, data: Arrays, legs: list[Leg], label: str, jobs: int | None, store: Store
-) -> tuple[list[str], Draws]:
+) -> tuple[list[Draws], Draws]:
     results = map_tasks(
         _advance, (model, data), legs, label=label, jobs=jobs, store=store, slow=True
     )
-    each = [_unpack(draws) for _, draws in results]
-    stacked = {name: np.stack([chain[name] for chain in each]) for name in POPULATION}
+    stacked = {name: np.stack([draws[name] for _, draws in results]) for name in POPULATION}
     return [state for state, _ in results], stacked
 
 
@@ -69,7 +58,7 @@ def rounds(
     # This compiles the kernels here, once, before any worker needs them.
     _advance((model, data), Leg(None, 1, 0, (0,)), np.random.default_rng())
     length = int(np.clip(_ROUND // len(data.y), 50, _MOST_IN_ROUND))
-    states: list[str | None] = [None] * chains
+    states: list[Draws | None] = [None] * chains
     parts, done = [], 0
     while done < most:
         sweeps = min(length, most - done)

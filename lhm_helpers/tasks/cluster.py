@@ -70,7 +70,7 @@ class _Sealed:
         return self
 
 
-def _on_worker(work: _Sealed, task: _Sealed) -> tuple[int, str]:
+def _on_worker(work: _Sealed, task: _Sealed) -> tuple[int, bytes]:
     perform, shared, modules, digest = work.value
     if source_digest(modules) != digest:
         raise InputError(
@@ -82,8 +82,8 @@ def _on_worker(work: _Sealed, task: _Sealed) -> tuple[int, str]:
 
 
 def finish(
-    perform: Callable[..., tuple[int, str]], shared: Any, tasks: Sequence[tuple[int, Any]]
-) -> Iterator[tuple[int, str]]:
+    perform: Callable[..., tuple[int, bytes]], shared: Any, tasks: Sequence[tuple[int, Any]]
+) -> Iterator[tuple[int, bytes]]:
     """Yield `perform(shared, *task)` for each task as it ends. A lost worker's tasks run again."""
     with _connect(scheduler() or "") as client:
         from distributed import KilledWorker, as_completed

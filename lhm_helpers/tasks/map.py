@@ -1,6 +1,5 @@
 """Many tasks: in parallel, each with its own seed, resumable, with progress."""
 
-import json
 import os
 import sys
 import time
@@ -19,6 +18,14 @@ from tqdm import tqdm
 from lhm_helpers.errors import InputError
 from lhm_helpers.tasks.cluster import finish, scheduler
 from lhm_helpers.tasks.provenance import modules_in, source_digest
+from lhm_helpers.tasks.store import (
+    Store,
+    check_storable,
+    pack,
+    read_finished,
+    unpack,
+    write_atomically,
+)
 
 # Set by the chapter runner, so that progress goes to its terminal and not into the notebook.
 PROGRESS_TO_TERMINAL = "LHM_PROGRESS_TO_TERMINAL"
@@ -26,22 +33,6 @@ PROGRESS_TO_TERMINAL = "LHM_PROGRESS_TO_TERMINAL"
 _WORTH_WORKERS = 2.0
 # A task that has tasks of its own shows no progress: its bar would overwrite the outer one.
 _IN_A_TASK = ContextVar("in_a_task", default=False)
-
-
-Store = str | os.PathLike[str] | None
-
-
-def write_atomically(path: Path, text: str) -> None:
-    """Write a file that is never seen half-written."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
-
-
-def check_storable(function: Callable[..., Any], store: Store) -> None:
-    """Refuse to store the results of code that `source_digest` does not watch."""
-    if store is not None and not function.__module__.startswith("lhm_helpers."):
-        raise InputError("Only this package's tasks can be stored: changes to others go unseen.")
 
 
 def check_jobs(jobs: int | None) -> int:
@@ -53,15 +44,15 @@ def check_jobs(jobs: int | None) -> int:
 
 def _perform(
     function: Callable[..., Any], seed: int, shared: Any, index: int, item: Any
-) -> tuple[int, str]:
+) -> tuple[int, bytes]:
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index,)))
     outside = _IN_A_TASK.set(True)
     try:
         result = function(shared, item, rng)
     finally:
         _IN_A_TASK.reset(outside)
-    # Every result goes through JSON, so a resumed one is the same as a fresh one.
-    return index, json.dumps(result, default=lambda value: value.tolist())
+    # Every result is packed, so a resumed one is the same as a fresh one.
+    return index, pack(result)
 
 
 def map_tasks[Shared, Item](
@@ -78,7 +69,8 @@ def map_tasks[Shared, Item](
     """Return `function(shared, item, rng)` for each item, in order.
 
     Args:
-        function: Returns numbers, text, arrays, or lists and dicts of them.
+        function: Returns numbers, text, None, NumPy arrays, or lists and dicts of them. An array
+            keeps its shape and type. A tuple comes back as a list, and a dict's keys as text.
         label: Names the progress bar, which shows once the work has taken a few seconds.
         seed: With a task's position it fixes that task's `rng`, however many cores there are.
         jobs: How many of this machine's cores to use. By default all of them, or the workers of
@@ -87,36 +79,34 @@ def map_tasks[Shared, Item](
             settings, the seed and the code that the work uses are all unchanged.
         slow: Each task is known to be long, so workers start at once.
     """
-    cores, texts = check_jobs(jobs), {}
+    cores = check_jobs(jobs)
     paths: list[Path] = []
     if store is not None:
         check_storable(function, store)
         Path(store).mkdir(parents=True, exist_ok=True)
         source = source_digest(modules_in(function, shared, items))
         key = joblib.hash((function.__module__, function.__name__, shared, seed, source))
-        paths = [Path(store, f"{joblib.hash((key, *task))}.json") for task in enumerate(items)]
-        texts = {
-            k: path.read_text(encoding="utf-8") for k, path in enumerate(paths) if path.exists()
-        }
-    waiting = [task for task in enumerate(items) if task[0] not in texts]
+        paths = [Path(store, f"{joblib.hash((key, *task))}.npz") for task in enumerate(items)]
+    results = read_finished(paths)
+    waiting = [(index, item) for index, item in enumerate(items) if index not in results]
     perform = partial(_perform, function, seed)
     if waiting and jobs is None and scheduler():
         finished = finish(perform, shared, waiting)
     else:
         finished = _finish(partial(perform, shared), waiting, cores, 0 if slow else _WORTH_WORKERS)
     stream = sys.__stderr__ if PROGRESS_TO_TERMINAL in os.environ else sys.stderr
-    settings = {"total": len(items), "initial": len(texts), "delay": 3, "mininterval": 1}
+    settings = {"total": len(items), "initial": len(results), "delay": 3, "mininterval": 1}
     bar = tqdm(finished, desc=label, file=stream, disable=_IN_A_TASK.get(), **settings)
-    for index, text in bar:
-        texts[index] = text
+    for index, packed in bar:
+        results[index] = unpack(packed)
         if paths:
-            write_atomically(paths[index], text)
-    return [json.loads(texts[index]) for index in range(len(items))]
+            write_atomically(paths[index], packed)
+    return [results[index] for index in range(len(items))]
 
 
 def _finish(
-    perform: Callable[..., tuple[int, str]], waiting: list[Any], jobs: int, patience: float
-) -> Iterator[tuple[int, str]]:
+    perform: Callable[..., tuple[int, bytes]], waiting: list[Any], jobs: int, patience: float
+) -> Iterator[tuple[int, bytes]]:
     # The first tasks run here. That also compiles each kernel once, rather than once a worker.
     began = time.monotonic()
     with threadpool_limits(1):

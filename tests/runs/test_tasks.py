@@ -3,6 +3,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 from tqdm import tqdm
 
@@ -75,6 +76,81 @@ def test_an_interrupted_map_resumes_and_changed_work_is_redone(tmp_path, monkeyp
     assert newly_done(seed=1)[0] == [0, 1, 2, 3]
     monkeypatch.setattr(tasks, "source_digest", lambda _: "edited")
     assert newly_done()[0] == [0, 1, 2, 3]
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """Runs two stored tasks, and gives their results and which of them were done afresh."""
+    done = []
+
+    def task(shared, item, rng):
+        done.append(item)
+        return {
+            "draws": rng.random((2, 3), "f4"),
+            "nested": [(np.arange(0), np.array(["é", "b"])), np.array([None, "c"], object)],
+            "plain": [np.int64(2**62 + 1), np.True_, -np.inf, np.nan, None, "é"],
+        }
+
+    task.__module__ = "lhm_helpers.example"
+
+    def run():
+        done.clear()
+        return tasks.map_tasks(task, None, range(2), label="", jobs=1, store=tmp_path), list(done)
+
+    return run
+
+
+def test_arrays_keep_their_shape_and_type_whether_fresh_or_resumed(stored):
+    (fresh, _), (resumed, redone) = stored(), stored()
+    assert redone == []
+    np.testing.assert_equal(resumed, fresh)
+    rng = np.random.default_rng(np.random.SeedSequence(0, spawn_key=(0,)))
+    draws = rng.random((2, 3), "f4")
+    for result in (fresh[0], resumed[0]):
+        np.testing.assert_array_equal(result["draws"], draws, strict=True)
+        (empty, text), objects = result["nested"]
+        np.testing.assert_array_equal(empty, np.arange(0), strict=True)
+        assert (text.tolist(), objects) == (["é", "b"], [None, "c"])
+        assert repr(result["plain"]) == f"[{2**62 + 1}, True, -inf, nan, None, 'é']"
+
+
+@pytest.mark.parametrize("damage", ["emptied", "cut in half", "last byte lost", "a number changed"])
+def test_a_damaged_result_is_redone(stored, tmp_path, damage):
+    fresh, _ = stored()
+    numbers = fresh[1]["draws"].tobytes()
+    (path,) = [path for path in tmp_path.iterdir() if numbers in path.read_bytes()]
+    whole = path.read_bytes()
+    damaged = {
+        "emptied": b"",
+        "cut in half": whole[: len(whole) // 2],
+        "last byte lost": whole[:-1],
+        "a number changed": whole.replace(numbers, bytes(4) + numbers[4:]),
+    }
+    path.write_bytes(damaged[damage])
+    resumed, redone = stored()
+    assert redone == [1]
+    np.testing.assert_equal(resumed, fresh)
+    assert stored()[1] == []
+
+
+def test_a_stored_pickle_is_never_loaded(stored, tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    stored()
+    for path in list(tmp_path.iterdir()):
+        np.savez(path, outline=np.array(MakesAFolder()))
+    assert stored()[1] == [0, 1]
+    assert not (tmp_path / "made").exists()
+
+
+def test_a_failed_write_keeps_the_earlier_file_and_leaves_no_other(tmp_path):
+    path = tmp_path / "table.csv"
+    tasks.write_atomically(path, "before")
+    with pytest.raises(UnicodeEncodeError):
+        tasks.write_atomically(path, "after \ud800")
+    assert {each.name: each.read_text() for each in tmp_path.iterdir()} == {"table.csv": "before"}
 
 
 def test_code_that_is_not_watched_is_not_stored(tmp_path):
