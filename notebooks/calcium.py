@@ -264,7 +264,7 @@ run.say(
 # %% tags=["section:model", "hide-input"]
 percentiles = fit.percentiles()
 run.save("percentiles", percentiles)
-plots.plot_percentiles(percentiles, plt.subplots()[1], study.score)
+plots.plot_percentiles(percentiles, study.score)
 run.figure(
     "percentiles",
     "Percentiles of the score by age under the model, with 95% intervals, for people like this cohort's.",

@@ -1,5 +1,6 @@
 """Figures of a calcium fit. They show groups, never one person."""
 
+import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
@@ -14,8 +15,9 @@ def score_axis(axis: Axes, label: str) -> Axes:
     return axis
 
 
-def plot_percentiles(table: pd.DataFrame, axis: Axes, label: str) -> Axes:
+def plot_percentiles(table: pd.DataFrame, label: str, axis: Axes | None = None) -> Axes:
     """The result of `percentiles`, with its intervals."""
+    axis = axis or plt.subplots()[1]
     for percentile, rows in table.sort_values(
         ["percentile", "age"], ascending=[False, True]
     ).groupby("percentile", sort=False):
@@ -27,8 +29,9 @@ def plot_percentiles(table: pd.DataFrame, axis: Axes, label: str) -> Axes:
     return score_axis(axis, label)
 
 
-def plot_check(table: pd.DataFrame, feature: str, axis: Axes) -> Axes:
+def plot_check(table: pd.DataFrame, feature: str, axis: Axes | None = None) -> Axes:
     """One feature of `checks_by_age`: what was seen, against the model's 95% range."""
+    axis = axis or plt.subplots()[1]
     rows = table[table["feature"] == feature].astype({name: float for name in table.columns[1:]})
     axis.fill_between(rows["age"], rows["lower"], rows["upper"], alpha=0.3, lw=0, label="Model")
     axis.plot(rows["age"], rows["observed"], "o", color="black", label="Observed")

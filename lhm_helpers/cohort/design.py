@@ -1,5 +1,7 @@
 """Formulas, or lists of column names, to design matrices."""
 
+import ast
+import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,30 +12,39 @@ import numpy as np
 import pandas as pd
 from formulaic import Formula, ModelSpec, SimpleFormula
 from formulaic.errors import DataMismatchWarning, FormulaicError
-from formulaic.transforms import TRANSFORMS
-from formulaic.transforms.cubic_spline import cubic_spline
-from formulaic.utils.stateful_transforms import stateful_transform
-from formulaic.utils.variables import get_required_variables
+from formulaic.transforms import TRANSFORMS, natural_cubic_spline, stateful_transform
 
 from lhm_helpers.cohort.columns import as_labels
+from lhm_helpers.cohort.privacy import SMALLEST_GROUP, people_by_value
 from lhm_helpers.errors import InputError, listing
 
 # Centred, so it does not repeat the intercept, and straight beyond the data, where a hazard
 # still needs it.
-_CONTEXT = {"spline": stateful_transform(partial(cubic_spline, cyclic=False, constraints="center"))}
+_CONTEXT = {"spline": stateful_transform(partial(natural_cubic_spline, constraints="center"))}
 _ROWS_AT_ONCE = 4096
 
 
-def _variables(term: Any) -> set[str]:
+def _variables(factors: Iterable[Any]) -> set[str]:
     # formulaic's own required_variables misses the arguments of transforms such as center(age).
     names = set()
-    for factor in term.factors:
+    for factor in factors:
         if factor.eval_method.value == "lookup":
             names.add(factor.expr)
         elif factor.eval_method.value == "python":
-            used = get_required_variables(factor.expr)
-            names |= {str(name.root) for name in used} - set(TRANSFORMS) - set(_CONTEXT)
+            code = ast.parse(re.sub("`[^`]*`", "None", factor.expr).strip())
+            used = {node.id for node in ast.walk(code) if isinstance(node, ast.Name)}
+            names |= used - set(TRANSFORMS) - set(_CONTEXT)
+            names |= set(re.findall("`([^`]*)`", factor.expr))
     return names
+
+
+def _reference_first(values: pd.Series) -> list[Any]:
+    """A column's levels in order, unless the first is small: then the commonest comes first."""
+    people = people_by_value(values, values.index)
+    levels = list(people.index)
+    if levels and people.iloc[0] < SMALLEST_GROUP <= people.max():
+        levels.insert(0, levels.pop(people.argmax()))
+    return levels
 
 
 @dataclass(frozen=True)
@@ -61,8 +72,8 @@ class Terms:
         for position, name in enumerate(dict.fromkeys(names)):
             alias = "time" if name == "time" else f"_column{position}_"
             aliases[alias] = name
-            freedom = int((splines or {}).get(name, 1))
-            parts.append(f"spline({alias}, {freedom})" if freedom > 1 else alias)
+            degrees = int((splines or {}).get(name, 1))
+            parts.append(f"spline({alias}, {degrees})" if degrees > 1 else alias)
         return cls(" + ".join(parts), aliases)
 
     @cached_property
@@ -79,7 +90,7 @@ class Terms:
     @cached_property
     def columns(self) -> dict[str, str]:
         """The column behind each variable."""
-        names = sorted({name for term in self.formula for name in _variables(term)})
+        names = sorted({name for term in self.formula for name in _variables(term.factors)})
         return {name: self.aliases.get(name, name) for name in names}
 
     def without(self, unwanted: Callable[[str], bool]) -> "Terms":
@@ -90,7 +101,7 @@ class Terms:
                 for factor in term.factors
             )
             for term in self.formula
-            if not any(unwanted(self.columns[name]) for name in _variables(term))
+            if not any(unwanted(self.columns[name]) for name in _variables(term.factors))
         ]
         return Terms(" + ".join(["0", *kept]), self.aliases)
 
@@ -113,15 +124,37 @@ class Terms:
 Covariates = Terms | str | Sequence[str] | None
 
 
+def _with_references(terms: Terms, frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with each column of categories holding only those in use, its reference first."""
+    ordered = frame.reset_index(drop=True)
+    for name, values in frame.items():
+        uses = {
+            factor.expr.replace("`", "")
+            for term in terms.formula
+            for factor in term.factors
+            if name in _variables([factor])
+        }
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            ordered[name] = ordered[name].cat.set_categories(_reference_first(values))
+        elif uses == {f"C({name})"} and (levels := _reference_first(values)) != sorted(levels):
+            ordered[name] = pd.Categorical(values, levels)
+    return ordered
+
+
 class Design:
-    """Terms with their categories and spline knots fixed by one frame, to apply to others."""
+    """Terms with their categories and spline knots fixed by one frame, to apply to others.
+
+    Rows of the frame that share an index label are one person's. A category of under ten people
+    is never the reference, since every other effect would then be measured from them.
+    """
 
     def __init__(self, terms: Terms, frame: pd.DataFrame, rows: int) -> None:
         self.terms = terms
-        frame = frame.reset_index(drop=True) if frame.shape[1] else pd.DataFrame(index=range(rows))
+        frame = (
+            _with_references(terms, frame) if frame.shape[1] else pd.DataFrame(index=range(rows))
+        )
         self.levels = {}
         for name in frame.select_dtypes("category"):
-            frame[name] = frame[name].cat.remove_unused_categories()
             self.levels[name] = frame[name].cat.categories
             if len(self.levels[name]) < 2:
                 raise InputError(
@@ -152,7 +185,7 @@ class Design:
         """Which columns depend on a variable."""
         mask = np.zeros(len(self.names), bool)
         for term, positions in self.spec.term_indices.items():
-            mask[positions] = variable in _variables(term)
+            mask[positions] = variable in _variables(term.factors)
         return mask
 
     def apply(self, frame: pd.DataFrame, rows: int, using: str | None = None) -> np.ndarray:
@@ -160,7 +193,7 @@ class Design:
         spec, wanted = self.spec, np.ones(len(self.names), bool)
         if using is not None:
             wanted = self.using(using)
-            spec = spec.subset([term for term in spec.formula if using in _variables(term)])
+            spec = spec.subset([term for term in spec.formula if using in _variables(term.factors)])
         if frame.shape[1] == 0:
             return np.tile(self._first[1][wanted], (rows, 1))
         for name in frame:
@@ -191,7 +224,7 @@ class Design:
 
     def variables_with(self, variable: str) -> list[str]:
         """The variables in the terms that use this one."""
-        terms = [_variables(term) for term in self.spec.formula]
+        terms = [_variables(term.factors) for term in self.spec.formula]
         return sorted({name for names in terms if variable in names for name in names})
 
     def _evaluate(self, source: Any, frame: pd.DataFrame, **options: str) -> Any:

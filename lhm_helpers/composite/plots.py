@@ -1,5 +1,6 @@
 """Figures of a composite fit, and of its rivals."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import seaborn as sns
@@ -12,8 +13,9 @@ def _down(axis: Axes, names: list[str]) -> None:
     axis.set_ylim(len(names) - 0.4, -0.6)
 
 
-def plot_intervals(table: pd.DataFrame, axis: Axes, label: str) -> Axes:
+def plot_intervals(table: pd.DataFrame, label: str, axis: Axes | None = None) -> Axes:
     """Each `term` with its interval: grey if that includes zero, and else coloured by its sign."""
+    axis = axis or plt.subplots()[1]
     palette = sns.color_palette("colorblind")
     for place, row in enumerate(table.itertuples()):
         colour = palette[3] if row.lower > 0 else palette[0] if row.upper < 0 else "0.55"
@@ -25,18 +27,19 @@ def plot_intervals(table: pd.DataFrame, axis: Axes, label: str) -> Axes:
     return axis
 
 
-def plot_matrix(table: pd.DataFrame, axis: Axes) -> Axes:
+def plot_matrix(table: pd.DataFrame, axis: Axes | None = None) -> Axes:
     """A square for each `predictor` and `outcome`, larger as it is surer.
 
     `significant` ones are outlined.
     """
+    axis = axis or plt.subplots()[1]
     (across, outcomes), (down, predictors) = (
         pd.factorize(table[name]) for name in ("outcome", "predictor")
     )
-    sureness = np.abs(table["estimate"] / table["se"]).clip(upper=8)
-    outline = np.where(table.get("significant", False), 1.0, 0.0)
+    z = np.abs(table["estimate"] / table["se"]).clip(upper=8)
+    outline = np.where(pd.Series(table.get("significant", False)).eq(True), 1.0, 0.0)
     squares = axis.scatter(
-        across, down, 6 + 12 * sureness, table["estimate"], marker="s", cmap="vlag",
+        across, down, 6 + 12 * z, table["estimate"], marker="s", cmap="vlag",
         norm=CenteredNorm(), edgecolors="black", linewidths=outline.tolist(),
     )  # fmt: skip
     axis.set_xticks(range(len(outcomes)), outcomes, rotation=45, ha="right", rotation_mode="anchor")
@@ -46,19 +49,22 @@ def plot_matrix(table: pd.DataFrame, axis: Axes) -> Axes:
     return axis
 
 
-def plot_levels(rows: pd.DataFrame, axis: Axes) -> Axes:
+def plot_levels(rows: pd.DataFrame, axis: Axes | None = None) -> Axes:
     """One predictor's rows of `levels`, beside the line that equal steps would follow."""
+    axis = axis or plt.subplots()[1]
     places = np.arange(len(rows))
     axis.plot(places[[0, -1]], rows["estimate"].iloc[[0, -1]], ":", color="0.5")
     axis.vlines(places, rows["lower"], rows["upper"], color="C0")
     axis.plot(places, rows["estimate"], "o-", color="C0")
-    axis.set_xticks(places, rows["level"], rotation=30 * (rows["level"].str.len().max() > 4))
+    long_labels = rows["level"].str.len().max() > 4
+    axis.set_xticks(places, rows["level"], rotation=30 if long_labels else 0)
     axis.set(title=rows["predictor"].iloc[0], xlabel="Level")
     return axis
 
 
-def plot_explained(table: pd.DataFrame, axis: Axes) -> Axes:
+def plot_explained(table: pd.DataFrame, axis: Axes | None = None) -> Axes:
     """The result of `explained_variance`."""
+    axis = axis or plt.subplots()[1]
     models = table.groupby("model", sort=False)
     for k, (name, rows) in enumerate(models):
         places = np.arange(len(rows)) + 0.7 * (k + 0.5) / len(models) - 0.35

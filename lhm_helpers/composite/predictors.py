@@ -192,7 +192,7 @@ class Problem:
                     f"Column {name!r} is constant in the rows that can be used, so it can say "
                     "nothing. Leave it out."
                 )
-        design = Design(terms, terms.frame(frame), len(frame))
+        design = Design(terms, terms.frame(frame).set_axis(sample.person), len(frame))
         layout = Predictors(design, orders)
         linear = [np.ones(len(frame)), design.values[:, design.effects], frame[list(orders)]]
         whitening(np.column_stack(linear), ["Intercept", *layout.names], "composite")

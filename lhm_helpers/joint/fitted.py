@@ -108,4 +108,5 @@ class JointFit(MarkerFit):
         """Both kinds of residual, summarised so that no single person shows."""
         from lhm_helpers.joint.plots import plot_residuals
 
-        return plot_residuals(self, axes)
+        both = self.marginal_residuals(), self.cox_snell_residuals()
+        return plot_residuals(self.sample, self.model.marker.name, *both, axes)

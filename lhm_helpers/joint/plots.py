@@ -1,7 +1,5 @@
 """Figures for the joint model. They show groups of people, never one."""
 
-from typing import TYPE_CHECKING
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -11,13 +9,10 @@ from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter
 from statsmodels.duration.survfunc import SurvfuncRight
 
 from lhm_helpers.cohort.cohort import EVENT, ROLES, Cohort, require_roles
+from lhm_helpers.cohort.describe import EVERYONE
 from lhm_helpers.cohort.markers import Marker
-from lhm_helpers.cohort.privacy import SMALLEST_GROUP
-from lhm_helpers.cohort.sample import select
-from lhm_helpers.joint.scan import EVERYONE
-
-if TYPE_CHECKING:
-    from lhm_helpers.joint.fitted import JointFit
+from lhm_helpers.cohort.privacy import SMALLEST_GROUP, rounded_inwards
+from lhm_helpers.cohort.sample import Sample, select
 
 Pair = tuple[Axes, Axes]
 COLOURS = sns.color_palette("colorblind")
@@ -43,7 +38,8 @@ def _cumulative_hazard(
     if event.sum() == 0 or len(leave) <= SMALLEST_GROUP:
         return
     curve = SurvfuncRight(leave, event, entry=entry)
-    grid = np.linspace(entry.min(), np.sort(leave)[-SMALLEST_GROUP - 1], 25)
+    start, end = np.sort(entry)[SMALLEST_GROUP - 1], np.sort(leave)[-SMALLEST_GROUP - 1]
+    grid = np.linspace(*rounded_inwards(start, end), 25)
     at = np.searchsorted(curve.surv_times, grid, side="right")
     with np.errstate(divide="ignore", invalid="ignore"):
         hazard = -np.log(np.append(1.0, curve.surv_prob))[at]
@@ -58,7 +54,7 @@ def plot_overview(
 ) -> Pair:
     """The marker over time by outcome, and the cumulative hazard by its first value."""
     require_roles(cohort, "This figure", *ROLES)
-    left, right = axes or plt.subplots(1, 2)[1]
+    left, right = plt.subplots(1, 2)[1] if axes is None else axes
     sample = select(cohort, Marker(cohort.heading(marker)), [])
     event = sample.status == EVENT
     for colour, label, chosen in [(3, "Had the event", event), (0, "Did not", ~event)]:
@@ -87,22 +83,26 @@ def plot_overview(
     return left, right
 
 
-def plot_residuals(fit: "JointFit", axes: Pair | None = None) -> Pair:
+def plot_residuals(
+    sample: Sample,
+    marker: str,
+    marginal: pd.DataFrame,
+    cox_snell: pd.DataFrame,
+    axes: Pair | None = None,
+) -> Pair:
     """Marginal residuals against fitted values, and the Cox-Snell residuals' cumulative hazard."""
-    left, right = axes or plt.subplots(1, 2)[1]
-    marginal = fit.marginal_residuals()
+    left, right = plt.subplots(1, 2)[1] if axes is None else axes
     fitted, residual = marginal[["fitted", "residual"]].to_numpy().T
-    bins = _binned(fitted, residual, fit.sample.person, 12)
+    bins = _binned(fitted, residual, sample.person, 12)
     for level in (-1.2816, 0.0, 1.2816):
         left.axhline(level, color="0.4", linestyle="--", linewidth=0.8)
     left.fill_between(bins["x"], bins["low"], bins["high"], alpha=0.2, label="Middle 80%")
     left.errorbar(bins["x"], bins["y"], 1.96 * bins["se"], fmt="o", label="Mean")
-    left.set_xlabel(f"Fitted {fit.model.marker.name}", parse_math=False)
+    left.set_xlabel(f"Fitted {marker}", parse_math=False)
     left.set_ylabel("Standardised marginal residual")
     left.margins(y=0.25)
     left.legend(ncols=2, loc="upper center")
 
-    cox_snell = fit.cox_snell_residuals()
     leave = np.maximum(cox_snell["residual"].to_numpy(), 1e-12)
     _cumulative_hazard(right, 0 * leave, leave, cox_snell["event"].to_numpy(), "Observed", 0)
     right.axline((0, 0), slope=1, color="0.4", linestyle="--", linewidth=0.8, label="Expected")

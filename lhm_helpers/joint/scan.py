@@ -9,6 +9,7 @@ import pandas as pd
 
 from lhm_helpers.cohort.cohort import ROLES, Cohort, require_roles
 from lhm_helpers.cohort.covariates import covariate_names, hazard_terms
+from lhm_helpers.cohort.describe import EVERYONE, strata_of
 from lhm_helpers.cohort.design import Covariates, Terms
 from lhm_helpers.errors import InputError, require_choice, without_fit_warnings
 from lhm_helpers.joint.associations import chosen_associations
@@ -18,7 +19,6 @@ from lhm_helpers.joint.fitted import MarkerFit
 from lhm_helpers.joint.transforms import Transform, transform_steps, transformed
 from lhm_helpers.tasks import Store, map_tasks
 
-EVERYONE = "all"
 MOST_STRATA = 20
 _COLUMNS = [
     *["marker", "stratum", "term", "estimate", "se", "hazard_ratio", "lower", "upper", "p", "q"],
@@ -113,7 +113,7 @@ def _strata(
 ) -> list[tuple[str, np.ndarray, Recipe]]:
     groups = [(EVERYONE, np.arange(len(cohort.people)), recipe)]
     for name in [strata] if isinstance(strata, str) else strata or []:
-        codes, levels = pd.factorize(cohort.constant(name), sort=True)
+        levels = strata_of(cohort, name)
         if len(levels) > MOST_STRATA:
             raise InputError(
                 f"Column {name!r} would make {len(levels):,} strata, and the limit is "
@@ -126,9 +126,7 @@ def _strata(
         within = replace(
             recipe, covariates=recipe.covariates.without(same), hazard=recipe.hazard.without(same)
         )
-        for code, level in enumerate(levels):
-            label = f"{name}={level:g}" if isinstance(level, float) else f"{name}={level}"
-            groups.append((label, np.flatnonzero(codes == code), within))
+        groups += [(label, people, within) for label, people in levels.items()]
     return groups
 
 

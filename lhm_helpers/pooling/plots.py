@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 
-def plot_ages(table: pd.DataFrame, axis: Axes) -> Axes:
+def plot_ages(table: pd.DataFrame, axis: Axes | None = None) -> Axes:
     """A bar over each five years of `age` in which a `study` has visits, darker for more."""
+    axis = axis or plt.subplots()[1]
     place, studies = pd.factorize(table["study"])
     shade = 0.25 + 0.75 * table["visits"] / table.groupby("study")["visits"].transform("max")
     colours = np.column_stack([np.tile([0.0, 0.3, 0.55], (len(table), 1)), shade])
@@ -19,9 +21,10 @@ def plot_ages(table: pd.DataFrame, axis: Axes) -> Axes:
 
 
 def plot_trajectories(
-    curves: Mapping[str, pd.DataFrame], marker: str, axis: Axes, bands: bool = True
+    curves: Mapping[str, pd.DataFrame], marker: str, axis: Axes | None = None, bands: bool = True
 ) -> Axes:
     """Results of `trajectories`, by label. A line is dotted where such people were not measured."""
+    axis = axis or plt.subplots()[1]
     for k, (label, table) in enumerate(curves.items()):
         rows, colour = table[table["marker"] == marker], f"C{k}"
         axis.plot(rows["age"], rows["estimate"], ":", color=colour, lw=1)
@@ -36,8 +39,11 @@ def plot_trajectories(
     return axis
 
 
-def plot_quantiles(table: pd.DataFrame, marker: str, axis: Axes, label: str | None = None) -> Axes:
+def plot_quantiles(
+    table: pd.DataFrame, marker: str, axis: Axes | None = None, label: str | None = None
+) -> Axes:
     """The quantiles of `error_checks`, which follow the diagonal if the errors' shape is right."""
+    axis = axis or plt.subplots()[1]
     rows = table[table["marker"] == marker]
     axis.axline((0, 0), slope=1, color="0.7", lw=0.8, zorder=0)
     axis.plot(rows["replicated"], rows["observed"], "o", markersize=3, label=label)
@@ -45,8 +51,9 @@ def plot_quantiles(table: pd.DataFrame, marker: str, axis: Axes, label: str | No
     return axis
 
 
-def plot_ratios(table: pd.DataFrame, by: str, axis: Axes) -> Axes:
+def plot_ratios(table: pd.DataFrame, by: str, axis: Axes | None = None) -> Axes:
     """The variance ratios of `error_checks`, by "window" or by "study"."""
+    axis = axis or plt.subplots()[1]
     rows = table[table["by"] == by]
     groups, markers = pd.Index(rows["group"].unique()), rows.groupby("marker", sort=False)
     for k, (marker, own) in enumerate(markers):

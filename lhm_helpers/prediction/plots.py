@@ -1,6 +1,6 @@
 """Figures for any model of risk."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -18,7 +18,7 @@ _DASHES = ["-", "--", "-.", ":"]
 
 def plot_roc(scorer: Scorer, risks: Mapping[str, np.ndarray], axis: Axes | None = None) -> Axes:
     """A curve for each model, on a fixed grid and averaged over repeats, with its AUC."""
-    axis, grid = axis or plt.gca(), np.linspace(0, 1, 41)
+    axis, grid = axis or plt.subplots()[1], np.linspace(0, 1, 41)
     auc = scorer.scores(risks).query("metric == 'auc'").set_index("model")["estimate"]
     for k, (name, rows) in enumerate(risks.items()):
         curves = [scorer.roc(row)[::-1] for row in np.atleast_2d(rows)]
@@ -35,7 +35,7 @@ def plot_roc(scorer: Scorer, risks: Mapping[str, np.ndarray], axis: Axes | None 
 
 def plot_calibration(scorer: Scorer, risk: np.ndarray, axis: Axes | None = None) -> Axes:
     """Observed against predicted risk in up to five equal groups, with 95% intervals."""
-    axis = axis or plt.gca()
+    axis = axis or plt.subplots()[1]
     groups = scorer.calibration(risk, int(np.clip(len(scorer.case) // (2 * SMALLEST_GROUP), 1, 5)))
     groups = groups[groups["people"] >= SMALLEST_GROUP]
     axis.vlines(groups["predicted"], groups["lower"], groups["upper"], color=_COLOURS[0])
@@ -53,7 +53,7 @@ def plot_risk(
     risks: pd.DataFrame, axis: Axes | None = None, label: str = "Risk", k: int = 0
 ) -> Axes:
     """One person's risk at each visit, with its interval, and the `threshold` if there is one."""
-    axis, known = axis or plt.gca(), risks.dropna(subset="risk")
+    axis, known = axis or plt.subplots()[1], risks.dropna(subset="risk")
     style = {"color": _COLOURS[k]}
     axis.plot(known["time"], known["risk"], "o" + _DASHES[k % 4], label=label, **style)
     if "lower" in known:
@@ -70,19 +70,26 @@ def plot_patient(
     markers: Mapping[str, np.ndarray],
     risks: pd.DataFrame,
     time_label: str = "Time",
+    axes: Sequence[Axes] | None = None,
 ) -> list[Axes]:
     """One person's risk above each of their markers, as in Figure 4 of Zheng et al."""
-    across = min(len(markers), 3)
-    down = -(-len(markers) // across)
+    top, *below = _patient_axes(len(markers)) if axes is None else axes
+    plot_risk(risks, top)
+    top.set_ylabel(f"Risk (horizon {risks['horizon'].iloc[0]:g})")
+    top.set_ylim(bottom=0)
+    top.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=2)
+    for axis, (name, values) in zip(below, markers.items(), strict=True):
+        axis.plot(time[~np.isnan(values)], values[~np.isnan(values)], "o-", color="0.3", ms=3)
+        axis.set_title(name, fontsize="medium", parse_math=False)
+    top.figure.supxlabel(time_label, fontsize="medium", parse_math=False)
+    return [top, *below]
+
+
+def _patient_axes(markers: int) -> list[Axes]:
+    across = min(markers, 3)
+    down = -(-markers // across)
     figure = plt.figure(figsize=(7.2, 2.5 + 1.4 * down), layout="constrained")
     grid = figure.add_gridspec(1 + down, across, height_ratios=[1.7] + [1] * down)
-    axes = [plot_risk(risks, figure.add_subplot(grid[0, :]))]
-    axes[0].set_ylabel(f"Risk (horizon {risks['horizon'].iloc[0]:g})")
-    axes[0].set_ylim(bottom=0)
-    axes[0].legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=2)
-    for k, (name, values) in enumerate(markers.items()):
-        axes.append(figure.add_subplot(grid[1 + k // across, k % across], sharex=axes[0]))
-        axes[-1].plot(time[~np.isnan(values)], values[~np.isnan(values)], "o-", color="0.3", ms=3)
-        axes[-1].set_title(name, fontsize="medium", parse_math=False)
-    figure.supxlabel(time_label, fontsize="medium", parse_math=False)
-    return axes
+    top = figure.add_subplot(grid[0, :])
+    places = [grid[1 + k // across, k % across] for k in range(markers)]
+    return [top, *(figure.add_subplot(place, sharex=top) for place in places)]

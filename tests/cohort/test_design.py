@@ -57,3 +57,34 @@ def test_whitening_decorrelates_and_names_a_redundant_term():
     assert white.T @ white / 50 == pytest.approx(np.eye(3), abs=1e-9)
     with pytest.raises(lhm.InputError, match="'d' is constant or"):
         whitening(np.column_stack([values, values[:, 0] - values[:, 1]]), "abcd", "marker")
+
+
+@pytest.mark.parametrize(
+    ("people", "visits", "expected"),
+    [
+        ([1, 12, 30], 15, ["site[T.a]", "site[T.b]"]),
+        ([9, 30, 12], 2, ["site[T.a]", "site[T.c]"]),
+        ([10, 12, 30], 1, ["site[T.b]", "site[T.c]"]),
+        ([2, 3, 4], 1, ["site[T.b]", "site[T.c]"]),
+    ],
+)
+def test_a_small_category_is_not_the_reference_however_many_its_visits(people, visits, expected):
+    sites = pd.DataFrame({"site": pd.Categorical(np.repeat(["a", "b", "c"], people))})
+    frame = sites.loc[sites.index.repeat(visits)]
+    fitted = Design(Terms("site"), frame, len(frame))
+    assert fitted.effect_names == expected
+    assert fitted.apply(frame.astype(str), len(frame)) == pytest.approx(fitted.values)
+
+
+def test_nor_is_a_small_code():
+    frame = pd.DataFrame({"race": np.repeat([1.0, 2.0, 3.0], [1, 30, 12])})
+    fitted = Design(Terms("C(race)"), frame, len(frame))
+    assert fitted.effect_names == ["C(race)[T.1.0]", "C(race)[T.3.0]"]
+    assert fitted.apply(frame.tail(1).copy(), 1).tolist() == [[1, 0, 1]]
+
+
+def test_formulaic_still_describes_a_factor_as_we_read_it():
+    (term,) = Terms("0 + `a b`:np.log(`c-d` + e)").formula
+    found = [(factor.expr, factor.eval_method.value) for factor in term.factors]
+    assert found == [("a b", "lookup"), ("np.log(`c-d` + e)", "python")]
+    assert list(Terms("np.log(`c-d` + e)").columns) == ["c-d", "e"]

@@ -158,7 +158,7 @@ def test_ages_follow_from_either_role(tiny):
 def test_a_small_group_is_counted_but_not_described(visits):
     cohort = standard_cohort(visits.assign(site=np.where(visits["id"] <= 3, "small", "large")))
     table = describe(cohort, ["age"], by="site").set_index("Characteristic")
-    assert table["small"].tolist() == ["3", "", "", "", ""]
+    assert table["small"].tolist() == ["3", *["withheld"] * 4]
     assert table.loc["People", "Everyone"] == "300"
 
 

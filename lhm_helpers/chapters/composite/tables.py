@@ -37,8 +37,8 @@ def draw_scores(fit: CompositeFit, suffix: str = "") -> None:
     standard, summary = fit.weights(), fit.summary()
     rows = max(len(fit.problem.predictors.names), len(fit.problem.outcomes))
     _, (left, right) = plt.subplots(1, 2, figsize=(7.4, 1 + 0.2 * rows))
-    plot_intervals(standard[standard["part"] == f"weight{suffix}"], left, "Weight")
-    plot_intervals(summary[summary["part"] == f"loading{suffix}"], right, "Loading")
+    plot_intervals(standard[standard["part"] == f"weight{suffix}"], "Weight", left)
+    plot_intervals(summary[summary["part"] == f"loading{suffix}"], "Loading", right)
 
 
 def differences(explained: pd.DataFrame) -> pd.DataFrame:

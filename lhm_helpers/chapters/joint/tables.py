@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from lhm_helpers.cohort.describe import EVERYONE
 from lhm_helpers.cohort.privacy import SMALLEST_GROUP
 from lhm_helpers.joint.process.hypotheses import MEANINGS
-from lhm_helpers.joint.scan import EVERYONE
 from lhm_helpers.report.markup import figures, intervals, p_value
 from lhm_helpers.result import Fit
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from lhm_helpers.cohort.privacy import rounded_inwards, shared_range
 from lhm_helpers.joint.plots import COLOURS
 from lhm_helpers.joint.process.fit import ProcessFit
 from lhm_helpers.joint.process.likelihood import CENTRE_AGE
@@ -27,12 +28,20 @@ def _band(axis: Axes, x: pd.Series, curve: pd.DataFrame, label: str, k: int) -> 
 
 
 def _ages(fit: ProcessFit, shares: Sequence[float]) -> np.ndarray:
-    return CENTRE_AGE + np.quantile(np.append(fit.likelihood.age, fit.likelihood.exit), shares)
+    """Quantiles of age, but none so extreme that fewer than ten people reach it."""
+    likelihood = fit.likelihood
+    ends = np.append(likelihood.first_age, likelihood.exit)
+    shared = shared_range(ends, np.tile(np.arange(fit.people), 2))
+    return CENTRE_AGE + np.quantile(np.append(likelihood.age, likelihood.exit), shares).clip(
+        *shared
+    )
 
 
 def plot_components(fit: ProcessFit, axes: Sequence[Axes] | None = None) -> list[Axes]:
     """The six panels of the paper's Figure 1, with 95% bands, over the middle 96% of ages."""
-    panels = list(axes or plt.subplots(2, 3, figsize=(7.6, 5), sharex=True)[1].flat)
+    if axes is None:
+        axes = plt.subplots(2, 3, figsize=(7.6, 5), sharex=True)[1]
+    panels = list(np.ravel(np.array(axes)))
     youngest, oldest = _ages(fit, [0.02, 0.98]).round()
     curves = fit.components(np.linspace(youngest, oldest, 60))
     for axis, (component, (title, label)) in zip(panels, _PANELS.items(), strict=True):
@@ -51,8 +60,9 @@ def plot_components(fit: ProcessFit, axes: Sequence[Axes] | None = None) -> list
 
 def plot_hazard(fit: ProcessFit, label: str, axes: Sequence[Axes] | None = None) -> list[Axes]:
     """The hazard against the marker at three ages, with 95% bands."""
-    panels = list(axes or plt.subplots(1, 3, figsize=(7.6, 2.9), sharex=True)[1])
-    low, high = np.quantile(fit.sample.y, [0.01, 0.99])
+    panels = list(plt.subplots(1, 3, figsize=(7.6, 2.9), sharex=True)[1] if axes is None else axes)
+    shared = shared_range(fit.sample.y, fit.sample.person)
+    low, high = rounded_inwards(*np.quantile(fit.sample.y, [0.01, 0.99]).clip(*shared))
     values = np.linspace(low, high, 60)
     for k, (axis, age) in enumerate(
         zip(panels, _ages(fit, [0.15, 0.5, 0.85]).round(), strict=True)
