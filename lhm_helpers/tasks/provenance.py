@@ -3,44 +3,83 @@
 import ast
 import hashlib
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.metadata import version
+from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
-import lhm_helpers
-
+_PACKAGE = "lhm_helpers"
+_ROOT = Path(__file__).parents[2]
 _LIBRARIES = ["numpy", "scipy", "pandas", "numba", "formulaic", "statsmodels", "scikit-learn"]
-_LIBRARIES += ["pymc", "nutpie"]
+_LIBRARIES += ["pymc", "pytensor", "nutpie"]
 
 
 def _module_file(name: str) -> Path:
-    path = Path(__file__).parents[2].joinpath(*name.split("."))
+    path = _ROOT.joinpath(*name.split("."))
     return path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+
+
+def _modules_along(names: Iterable[str]) -> frozenset[str]:
+    """Our modules on the way to these dotted names: importing one runs each package above it."""
+    ours = [name.split(".") for name in names if name.partition(".")[0] == _PACKAGE]
+    leading = {".".join(parts[: end + 1]) for parts in ours for end in range(len(parts))}
+    return frozenset(name for name in leading if _module_file(name).is_file())
+
+
+def _imports(tree: ast.AST, package: str) -> Iterator[tuple[str, str]]:
+    """Each name that an import binds, at any depth, with the dotted name that it stands for."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            for each in node.names:
+                yield each.asname or each.name, each.name
+                if each.asname is None:
+                    top = each.name.partition(".")[0]
+                    yield top, top
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            for each in node.names:
+                yield each.asname or each.name, f"{module}.{each.name}"
+
+
+@cache
+def _lazy_names() -> dict[str, str]:
+    """Where each of the package's public names is defined."""
+    stub = ast.parse((_ROOT / _PACKAGE / "__init__.pyi").read_bytes())
+    return dict(_imports(stub, _PACKAGE))
 
 
 @cache
 def imported_by(path: Path) -> frozenset[str]:
-    """The modules of this package that a file imports, or reaches through `lhm.`."""
-    names = set()
-    for node in ast.walk(ast.parse(path.read_bytes())):
-        if isinstance(node, ast.ImportFrom):
-            names |= {f"{node.module}", *(f"{node.module}.{each.name}" for each in node.names)}
-        elif isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "lhm":
-            names.add(getattr(lhm_helpers, node.attr).__module__)
-    return frozenset(filter(_is_ours, names))
+    """The modules of this package that a file imports, or reaches through a public name."""
+    package = ".".join(path.parent.relative_to(_ROOT).parts) if path.is_relative_to(_ROOT) else ""
+    tree = ast.parse(path.read_bytes())
+    imports = list(_imports(tree, package))
+    names = {target for _, target in imports}
 
+    aliases = {bound for bound, target in imports if target == _PACKAGE}
+    parents = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
+    for node in parents:
+        if isinstance(node, ast.Name) and node.id in aliases:
+            attributes, outer = [], parents[node]
+            while isinstance(outer, ast.Attribute):
+                attributes.append(outer.attr)
+                outer = parents[outer]
+            # With no attribute, as in `getattr(lhm, name)`, any public name may be meant.
+            names.add(".".join([_PACKAGE, *(attributes or ["*"])]))
 
-def _is_ours(name: str) -> bool:
-    return name.startswith("lhm_helpers.") and _module_file(name).is_file()
+    used = {name.split(".")[1] for name in names if name.startswith(f"{_PACKAGE}.")}
+    names |= {target for name, target in _lazy_names().items() if name in used or "*" in used}
+    return _modules_along(names)
 
 
 def source_files(modules: frozenset[str]) -> list[Path]:
     """The files of these modules, and of all that they import."""
     reached: set[str] = set()
+    modules = _modules_along(modules)
     while new := modules - reached:
         reached |= new
         modules = modules.union(*(imported_by(_module_file(name)) for name in new))
@@ -68,4 +107,4 @@ def modules_in(*work: Any) -> frozenset[str]:
             return super().reducer_override(thing)
 
     Noting(io.BytesIO()).dump(work)
-    return frozenset(filter(_is_ours, found))
+    return _modules_along(found)
