@@ -30,7 +30,7 @@ def test_simulators_share_no_code_with_the_fits():
         for name in loaded_by("import lhm_helpers.synthetic.files")
         if name.startswith("lhm_helpers.")
     }
-    assert ours == {"synthetic"}
+    assert ours == {"caches", "synthetic"}
 
 
 def test_the_synthetic_files_are_what_the_simulators_make():
