@@ -6,12 +6,15 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from lhm_helpers.cohort.cohort import EVENT
 from lhm_helpers.cohort.sample import Sample
+from lhm_helpers.cohort.times import at_or_before
 from lhm_helpers.errors import InputError
 from lhm_helpers.joint.model import Model
 from lhm_helpers.numerics.newton import Local
 from lhm_helpers.numerics.quadrature import piecewise_rule
-from lhm_helpers.survival.hazards import knots_sharing
+from lhm_helpers.survival.pieces import Pieces, knots_sharing
+from lhm_helpers.survival.ties import count_until
 
 MOST_KNOTS = 50
 
@@ -74,12 +77,10 @@ class Baseline(Protocol):
 
 @dataclass(frozen=True)
 class Piecewise:
-    """A constant hazard between knots. An event at a knot belongs to the piece before it."""
+    """A constant hazard in each of a cause's `pieces`. `events` counts those in every piece."""
 
-    knots: tuple[np.ndarray, ...]
+    pieces: tuple[Pieces, ...]
     events: np.ndarray
-    origin: float
-    last: float
     time_scale: float
     order: int = 3
 
@@ -96,49 +97,46 @@ class Piecewise:
                 cuts = _with_events(np.quantile(sample.exit, np.arange(1, 7) / 7) + 1e-6, times)
             else:
                 cuts = knots_sharing(times)
-            counts = np.bincount(np.searchsorted(cuts, times), minlength=len(cuts) + 1)
+            pieces = Pieces.between(model.origin, cuts, sample.exit.max())
+            counts = pieces.count(times)
             if not counts.all():
                 edges, empty = np.r_[-np.inf, cuts, np.inf], counts.argmin()
+                event = "event" if cause == EVENT else "competing event"
                 raise InputError(
-                    f"No {'competing ' * (cause > 1)}event falls between {edges[empty]:g} and "
-                    f"{edges[empty + 1]:g}, so the hazard there cannot be estimated. Give knots in "
-                    "the units of the time column with events between them, or give none."
+                    f"No {event} falls between {edges[empty]:g} and {edges[empty + 1]:g}, so the "
+                    "hazard there cannot be estimated. Give knots in the units of the time column "
+                    "with events between them, or give none."
                 )
-            chosen.append(cuts)
+            chosen.append(pieces)
             events.append(counts)
-        last = float(sample.exit.max())
-        return cls(tuple(chosen), np.concatenate(events), model.origin, last, model.time_scale)
+        return cls(tuple(chosen), np.concatenate(events), model.time_scale)
+
+    @property
+    def knots(self) -> tuple[np.ndarray, ...]:
+        """For each cause, where its level changes."""
+        return tuple(pieces.knots for pieces in self.pieces)
 
     @property
     def causes(self) -> np.ndarray:
-        """The cause of each piece."""
-        return np.repeat(np.arange(len(self.knots)), [len(cuts) + 1 for cuts in self.knots])
-
-    def pieces(self) -> list[tuple[float, float]]:
-        """Where each piece begins and ends."""
-        edges = [[self.origin, *cuts, self.last] for cuts in self.knots]
-        return [(each[k], each[k + 1]) for each in edges for k in range(len(each) - 1)]
+        """The cause of each level."""
+        return np.repeat(np.arange(len(self.pieces)), [len(pieces) for pieces in self.pieces])
 
     def refined(self, order: int) -> Self:
         return replace(self, order=order)
 
     def start(self, sample: Sample) -> np.ndarray:
-        exposure = [
-            np.maximum(np.minimum(sample.exit, upper) - np.maximum(sample.entry, lower), 0).sum()
-            for lower, upper in self.pieces()
-        ]
-        return np.log(self.events * self.time_scale / np.array(exposure))
+        exposure = [each.exposure(sample.entry, sample.exit).sum(axis=0) for each in self.pieces]
+        return np.log(self.events * self.time_scale / np.concatenate(exposure))
 
     def _level(self, cause: int, time: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self.causes, cause) + np.searchsorted(self.knots[cause], time)
+        return np.searchsorted(self.causes, cause) + self.pieces[cause].holding(time)
 
     def nodes(self, end: np.ndarray) -> Nodes:
         each = []
-        for cause, cuts in enumerate(self.knots):
-            owner, time, weight = piecewise_rule(
-                np.full(len(end), self.origin), end, cuts, self.order
-            )
-            level = self._level(cause, time)
+        for cause, pieces in enumerate(self.pieces):
+            origin = np.full(len(end), pieces.edges[0])
+            owner, time, weight = piecewise_rule(origin, end, pieces.knots, self.order)
+            level = self._level(cause, time[:: self.order]).repeat(self.order)
             each.append((owner, time, weight / self.time_scale, level, np.full(len(time), cause)))
         return Nodes(*map(np.concatenate, zip(*each, strict=True)))
 
@@ -149,7 +147,7 @@ class Piecewise:
         return np.zeros(len(end), int)
 
     def event_level(self, end: np.ndarray, status: np.ndarray) -> np.ndarray:
-        causes = range(len(self.knots))
+        causes = range(len(self.pieces))
         return np.choose(status, [-1, *(self._level(cause, end) for cause in causes)])
 
     def combine(self, log_levels: np.ndarray, totals: Totals) -> Local:
@@ -176,7 +174,7 @@ class Piecewise:
 def checked_knots(knots: Sequence[float]) -> np.ndarray:
     """The user's knots as an array, if they are increasing and not too many."""
     cuts = np.array(knots, float)
-    if cuts.ndim != 1 or not np.isfinite(cuts).all() or (np.diff(cuts) <= 0).any():
+    if cuts.ndim != 1 or not np.isfinite(cuts).all() or at_or_before(cuts[1:], cuts[:-1]).any():
         raise InputError(f"knots must be a list of increasing times, not {knots!r}.")
     if len(cuts) > MOST_KNOTS:
         raise InputError(f"There are {len(cuts):,} knots, and the limit is {MOST_KNOTS}.")
@@ -185,5 +183,5 @@ def checked_knots(knots: Sequence[float]) -> np.ndarray:
 
 def _with_events(cuts: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Drop knots until every piece has an event."""
-    before, first = np.unique(np.searchsorted(times, cuts, side="right"), return_index=True)
+    before, first = np.unique(count_until(times, cuts), return_index=True)
     return cuts[first[(before > 0) & (before < len(times))]]

@@ -1,6 +1,7 @@
 """`fit_joint` and `fit_shared_effects`: a mixed model and a hazard, by full maximum likelihood."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -110,8 +111,9 @@ def _fit(model: Model, baseline: Baseline, sample: Sample) -> dict[str, Any]:
     loglik = found.local.value - len(sample.y) * np.log(model.y_scale)
     if isinstance(baseline, Piecewise):
         loglik -= baseline.events.sum() * np.log(model.time_scale)
-        for cause, (lower, upper) in zip(baseline.causes, baseline.pieces(), strict=True):
-            names.append((f"{PREFIXES[cause]}log_baseline", f"{lower:.4g} to {upper:.4g}"))
+        for prefix, pieces in zip(PREFIXES, baseline.pieces, strict=False):
+            for lower, upper in pairwise(pieces.edges):
+                names.append((f"{prefix}log_baseline", f"{lower:.4g} to {upper:.4g}"))
 
     def natural(at: np.ndarray) -> np.ndarray:
         if not isinstance(baseline, Piecewise):

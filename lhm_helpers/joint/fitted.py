@@ -98,11 +98,11 @@ class JointFit(MarkerFit):
 
     def marginal_residuals(self) -> pd.DataFrame:
         """For each measurement: `id`, `time`, `fitted`, and a `residual` that should be N(0, 1)."""
-        return residuals.marginal(self)
+        return residuals.marginal(self.predictor, self.sample)
 
     def cox_snell_residuals(self) -> pd.DataFrame:
         """For each person: `id`, `event`, and a `residual` that should be a unit exponential."""
-        return residuals.cox_snell(self)
+        return residuals.cox_snell(self.predictor, self.sample)
 
     def plot_residuals(self, axes: "tuple[Axes, Axes] | None" = None) -> "tuple[Axes, Axes]":
         """Both kinds of residual, summarised so that no single person shows."""

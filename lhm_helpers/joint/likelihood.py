@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from lhm_helpers.cohort.sample import Sample
+from lhm_helpers.cohort.times import at_or_before
 from lhm_helpers.joint.baseline import Baseline, Piecewise, Totals
 from lhm_helpers.joint.integrals import Histories, Integrals
 from lhm_helpers.joint.model import Model, PersonDesign
@@ -27,7 +28,7 @@ class Likelihood:
         self.model, self.nodes = design.model, rule[0]
         self.baseline = baseline.refined(rule[1])
         edges, everyone = sample.visit_edges, np.arange(len(sample.people))
-        self.late = np.flatnonzero(sample.entry > self.model.origin)
+        self.late = np.flatnonzero(~at_or_before(sample.entry, self.model.origin))
         none = np.zeros(len(self.late), int)
         data = design, self.baseline, sample
         whole = Histories(everyone, edges[:-1], edges[1:], sample.exit, sample.status)

@@ -37,7 +37,8 @@ class JointModel(RiskModel):
 
     @property
     def span(self) -> tuple[float, float]:
-        return self.baseline.origin, self.baseline.last
+        edges = self.baseline.pieces[0].edges
+        return float(edges[0]), float(edges[-1])
 
     def risks(
         self, known: Cohort, start: np.ndarray, horizon: float, intervals: bool

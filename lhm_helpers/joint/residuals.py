@@ -1,23 +1,19 @@
 """Residuals of a joint model, for its marker and for its event."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
+from lhm_helpers.cohort.sample import Sample
 from lhm_helpers.joint.integrals import Histories, Integrals
-
-if TYPE_CHECKING:
-    from lhm_helpers.joint.fitted import JointFit
+from lhm_helpers.joint.predict import JointModel
 
 
-def marginal(fit: "JointFit") -> pd.DataFrame:
+def marginal(fit: JointModel, sample: Sample) -> pd.DataFrame:
     """Each person's departures from the fixed effects, times the inverse root of their covariance.
 
     With the Cholesky root, each is the error in predicting a measurement from the earlier ones.
     """
-    fit.require_converged()
-    model, sample, point = fit.model, fit.sample, fit.point
+    model, point, people = fit.model, fit.point, len(sample.people)
     design, layout = model.design(sample), model.layout
     features = design.features(sample.person, sample.time)
     fitted = (design.fixed @ point[layout.fixed])[sample.person]
@@ -27,7 +23,7 @@ def marginal(fit: "JointFit") -> pd.DataFrame:
     loading = features[:, :2] @ np.array([[l00, 0], [l10, l11]])
     edges = sample.visit_edges
     residual = np.empty(len(departure))
-    mean, spread = np.zeros((fit.people, 2)), np.tile(np.eye(2), (fit.people, 1, 1))
+    mean, spread = np.zeros((people, 2)), np.tile(np.eye(2), (people, 1, 1))
     for visit in range(np.diff(edges).max()):
         who = np.flatnonzero(np.diff(edges) > visit)
         rows = edges[who] + visit
@@ -41,15 +37,14 @@ def marginal(fit: "JointFit") -> pd.DataFrame:
     return pd.DataFrame({"id": ids, "time": sample.time, "fitted": fitted, "residual": residual})
 
 
-def cox_snell(fit: "JointFit") -> pd.DataFrame:
+def cox_snell(fit: JointModel, sample: Sample) -> pd.DataFrame:
     """Each person's cumulative hazard from entry, given at each moment the measurements so far.
 
     Plugging in a person's estimated random effects would use their outcome to predict itself, and
     the result would not be exponential even under a right model. This version is. With a competing
     event it is the hazard of either.
     """
-    fit.require_converged()
-    sample, edges = fit.sample, fit.sample.visit_edges
+    edges, people = sample.visit_edges, len(sample.people)
     spell, begins, ends = sample.spells()
     person = sample.person[spell]
     data = fit.model.design(sample), fit.baseline, sample
@@ -58,5 +53,5 @@ def cox_snell(fit: "JointFit") -> pd.DataFrame:
         histories = Histories(person, edges[person], spell + 1, time, np.zeros(len(spell), int))
         return Integrals(*data, histories, max(fit.nodes, 9)).logs(fit.point)
 
-    hazard = np.bincount(person, event_free(begins) - event_free(ends), fit.people)
+    hazard = np.bincount(person, event_free(begins) - event_free(ends), people)
     return pd.DataFrame({"id": sample.people["id"], "residual": hazard, "event": sample.status > 0})

@@ -43,7 +43,7 @@ class NewtonFit(Fit):
                 f"{FEW_CLUSTERS}. Each standard error is the larger of it and the ordinary one."
             )
         elif clusters:
-            notes.append(f"Standard errors allow for likeness within {clusters:,} clusters.")
+            notes.append(f"Standard errors allow for correlation within {clusters:,} clusters.")
         return notes
 
     def _doubtful(self) -> bool:

@@ -19,6 +19,7 @@ from lhm_helpers.joint.baseline import Nodes, Totals
 from lhm_helpers.joint.model import Model
 from lhm_helpers.numerics.newton import Local
 from lhm_helpers.numerics.quadrature import unit_rule
+from lhm_helpers.survival.ties import count_until, snapped, tied
 
 MOST_JUMPS = 50_000
 _STRETCHES = 4
@@ -51,7 +52,8 @@ class Steps:
 
     @classmethod
     def of(cls, model: Model, sample: Sample) -> Self:
-        ending = np.column_stack([sample.exit, sample.status - 1])[sample.status > 0]
+        ended = sample.status > 0
+        ending = np.column_stack([tied(sample.exit[ended]), sample.status[ended] - 1])
         jumps, events = np.unique(ending, axis=0, return_counts=True)
         if len(jumps) > MOST_JUMPS:
             raise InputError(
@@ -81,8 +83,11 @@ class Steps:
         return replace(self, order=order + 1)
 
     def start(self, sample: Sample) -> np.ndarray:
-        entered = np.searchsorted(np.sort(sample.entry), self.times)
-        return np.log(self.events / (entered - np.searchsorted(np.sort(sample.exit), self.times)))
+        entered, left = (
+            np.searchsorted(np.sort(snapped(times, self.times)), self.times)
+            for times in (sample.entry, sample.exit)
+        )
+        return np.log(self.events / (entered - left))
 
     def nodes(self, end: np.ndarray) -> Nodes:
         time, cause, begins, _ = self._grid
@@ -94,11 +99,12 @@ class Steps:
         return np.vstack([np.zeros(moves.shape[1]), moves.cumsum(axis=0)])
 
     def level_set(self, end: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self.times, end, side="right")
+        return count_until(self.times, end)
 
     def event_level(self, end: np.ndarray, status: np.ndarray) -> np.ndarray:
-        first = np.minimum(np.searchsorted(self.times, end), len(self.times) - 1)
-        return np.where(status > 0, first + (self.cause[first] != status - 1), -1)
+        # Where both causes have a jump at one time, the competing event's is the second.
+        last = self.level_set(end) - 1
+        return np.where(status > 0, last - (self.cause[last] != status - 1), -1)
 
     def combine(self, log_levels: np.ndarray, totals: Totals) -> Profiled:
         moves = np.exp(log_levels)[:, None] * self._grid[3]

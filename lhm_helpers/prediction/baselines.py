@@ -11,7 +11,8 @@ from lhm_helpers.cohort.design import Design, Terms
 from lhm_helpers.cohort.times import at_or_before
 from lhm_helpers.errors import InputError
 from lhm_helpers.prediction.model import RiskModel, at_risk, blank_risks
-from lhm_helpers.survival.hazards import CoxHazards, apparent_waves
+from lhm_helpers.survival.hazards import CoxHazards
+from lhm_helpers.survival.pieces import apparent_waves
 
 
 def _terms(predictors: str | Sequence[str]) -> Terms:
@@ -58,7 +59,9 @@ def _fit(
 ) -> CoxModel:
     everything = _visits(cohort, terms).groupby(cohort.person).ffill().dropna()
     values, leave = _one_value_each(known, terms, latest), known.people["event_time"].to_numpy()
-    used = values.notna().all(axis="columns").to_numpy() & (entry < np.minimum(leave, end))
+    used = values.notna().all(axis="columns").to_numpy() & ~at_or_before(
+        np.minimum(leave, end), entry
+    )
     if not used.any():
         raise InputError("Nobody at risk has a value for every column of the Cox model.")
     design = Design(terms, everything, len(everything))

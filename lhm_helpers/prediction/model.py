@@ -17,7 +17,7 @@ UNMEASURED = "not measured by the landmark"
 def at_risk(cohort: Cohort, landmark: float) -> np.ndarray:
     """Who is under follow-up and event-free just after the landmark. With no outcome, everyone."""
     gone = at_or_before(np.asarray(cohort.people.get("event_time", np.inf)), landmark)
-    entered = np.asarray(cohort.people.get("entry", -np.inf)) <= landmark
+    entered = at_or_before(np.asarray(cohort.people.get("entry", -np.inf)), landmark)
     return np.broadcast_to(entered & ~gone, len(cohort.people))
 
 
@@ -46,7 +46,7 @@ class RiskModel(ABC):
 
     def _answers(self, start: np.ndarray | float, horizon: float) -> np.ndarray:
         first, last = self.span
-        return (horizon > 0) & (start >= first) & at_or_before(start + horizon, last)
+        return (horizon > 0) & at_or_before(first, start) & at_or_before(start + horizon, last)
 
     def predict_risk(
         self, cohort: Cohort, landmark: float, horizon: float, *, intervals: bool = True

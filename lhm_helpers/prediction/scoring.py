@@ -4,7 +4,8 @@ A *case* has the event within the horizon. A *control* does not: they are still 
 end, or had a competing event. Someone censored earlier is neither, and the others stand in for them
 with weights of one over the Kaplan-Meier chance of staying uncensored. That assumes that censoring
 is unrelated to risk. Standard errors come from influence functions, which allow for estimating the
-weights (Blanche et al. 2015, Biometrics 71:102) but not for the luck of the training data.
+weights (Blanche et al. 2015, Biometrics 71:102) but not for sampling variation in the training
+data.
 """
 
 from collections.abc import Mapping
@@ -21,6 +22,7 @@ from lhm_helpers.cohort.times import at_or_before
 from lhm_helpers.errors import InputError, require_choice
 from lhm_helpers.numerics.uncertainty import Uncertainty
 from lhm_helpers.prediction.model import at_risk
+from lhm_helpers.survival.ties import count_before, count_until, tied
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,8 @@ class Scorer:
 
         # Where an event and a censoring tie, the event comes first.
         time = np.where(ended | self._lost, time, np.inf)
-        moments, lost = np.unique(time[self._lost], return_counts=True)
-        self._passed = np.searchsorted(moments, time) + self._lost
+        moments, lost = np.unique(tied(time[self._lost]), return_counts=True)
+        self._passed = np.where(self._lost, count_until(moments, time), count_before(moments, time))
         exposed = np.bincount(self._passed, minlength=len(moments) + 1)[:0:-1].cumsum()[::-1]
         self._hazard, self._staying = lost / exposed, exposed - lost
         self.weight = ~self._lost / np.append(1.0, np.cumprod(1 - self._hazard))[self._passed]

@@ -14,6 +14,7 @@ from lhm_helpers.joint.predict import JointModel
 from lhm_helpers.numerics.uncertainty import Uncertainty
 from lhm_helpers.saved.terms import Factor, Stored, describe, rebuild
 from lhm_helpers.stroke.model import BackwardModel, Estimates, Structure
+from lhm_helpers.survival.pieces import Pieces
 
 
 def _as_lists(value: Any) -> Any:
@@ -81,7 +82,7 @@ class StoredJoint(Stored):
                 "trend": describe(model.trend),
                 "risk": describe(model.risk),
                 "associations": [association.name for association in model.associations],
-                "last": fitted.baseline.last,
+                "last": fitted.span[1],
                 "knots": fitted.baseline.knots,
                 "nodes": fitted.nodes,
                 "point": fitted.point,
@@ -107,7 +108,8 @@ class StoredJoint(Stored):
             **self.model_dump(include=_SCALARS),
         )
         knots = tuple(np.unique(np.array(cuts, float)) for cuts in self.knots)
-        baseline = Piecewise(knots, np.empty(0), self.origin, self.last, self.time_scale)
+        pieces = tuple(Pieces.between(self.origin, cuts, self.last) for cuts in knots)
+        baseline = Piecewise(pieces, np.empty(0), self.time_scale)
         size = model.layout.size + len(baseline.causes)
         sandwich = None if self.sandwich is None else _shaped(self.sandwich, size, size)
         uncertainty = Uncertainty(_shaped(self.covariance, size, size), sandwich, self.clusters)
@@ -120,6 +122,7 @@ class StoredHazards(Stored):
     centre: Vector
     gamma: Matrix
     se: Matrix
+    loglik: Vector = Field(default_factory=list)
 
 
 class StoredPart(Stored):

@@ -17,6 +17,7 @@ from lhm_helpers.prediction.model import RiskModel, at_risk
 from lhm_helpers.prediction.scoring import Scorer, on_common_people
 from lhm_helpers.stroke.imputation import factors
 from lhm_helpers.stroke.pipeline import Plan, Trained, learnable, train
+from lhm_helpers.survival.ties import count_before
 
 BACKWARD, LANDMARK_COX = "Backward", "Landmark Cox"
 MODELS = (BACKWARD, "Joint", LANDMARK_COX, "Baseline Cox")
@@ -44,22 +45,19 @@ def _joint_rival(trained: Trained, ready: Cohort) -> RiskModel:
     for name in trained.prepare.covariates:
         values = ready.constant(name)
         graded = isinstance(values.dtype, pd.CategoricalDtype) or values.nunique() <= 2
-        if not graded or pd.crosstab(values, status).to_numpy().min() >= _EVENTS_A_CATEGORY:
-            covariates += [name] * (values.nunique() > 1)
+        sparse = graded and pd.crosstab(values, status).to_numpy().min() < _EVENTS_A_CATEGORY
+        if values.nunique() > 1 and not sparse:
+            covariates.append(name)
     waves, knots = trained.fit.fitted.structure.waves, None
     if waves is not None:
         # It needs exact times, so each event goes midway between its wave and the last visit.
-        recorded, last = (
-            ready.people["event_time"],
-            pd.Series(ready.time).groupby(ready.person).max(),
-        )
-        before = np.append(-np.inf, waves)[np.searchsorted(waves, recorded)]
+        recorded = ready.people["event_time"]
+        last = pd.Series(ready.time).groupby(ready.person).max()
+        before = np.append(-np.inf, waves)[count_before(waves, recorded.to_numpy())]
         midway = (recorded + np.maximum(last, before)) / 2
         moved = midway.where((status > 0) & at_or_before(recorded, waves[-1]), recorded)
-        ready, knots = (
-            replace(ready, people=ready.people.assign(event_time=moved)),
-            waves[:-1].tolist(),
-        )
+        ready = replace(ready, people=ready.people.assign(event_time=moved))
+        knots = waves[:-1].tolist()
     with without_fit_warnings():
         return fit_joint(ready, (marker, ["time", *covariates]), covariates, knots=knots).predictor
 

@@ -20,7 +20,8 @@ from lhm_helpers.result import Fit
 from lhm_helpers.stroke.em import MOST_ITERATIONS, Problem
 from lhm_helpers.stroke.estimate import outcomes, part_names, set_up
 from lhm_helpers.stroke.model import BackwardModel, Estimates, Structure
-from lhm_helpers.survival.hazards import apparent_waves
+from lhm_helpers.survival.pieces import apparent_waves
+from lhm_helpers.survival.ties import snapped, tied
 from lhm_helpers.tasks import Store, map_tasks
 
 MOST_MARKERS = 30
@@ -61,7 +62,7 @@ class BackwardFit(Fit):
         """Estimates from each set of the people, with the same terms. None draws a resample."""
         shared = self.predictor.structure, self.sample
         found = map_tasks(_refit, shared, samples, label=label, **options)
-        return [each and Estimates.from_lists(each) for each in found]
+        return [None if each is None else Estimates.from_lists(each) for each in found]
 
     def bootstrap(
         self, draws: int = 300, *, seed: int = 0, jobs: int | None = None, store: Store = None
@@ -97,7 +98,7 @@ class BackwardFit(Fit):
             sd = np.linalg.norm(part.root, axis=1)
             for g, beta in enumerate(part.beta):
                 pair = slice(2 * g, 2 * g + 2)
-                timed = part.delta[pair][: 2 * (part is not estimates.parts[-1])]
+                timed = np.empty(0) if part is estimates.parts[-1] else part.delta[pair]
                 values += [beta, timed, part.sigma[g : g + 1], sd[pair]]
         return np.concatenate(values)
 
@@ -172,8 +173,8 @@ def recorded_waves(cohort: Cohort, tau: float, waves: Waves) -> np.ndarray | Non
     if waves is None or waves is False:
         found = apparent_waves(times) if waves is None else None
         return None if found is None else np.minimum(found, tau)
-    given = np.unique(np.array(waves, float))
-    if not np.isin(times, given).all():
+    given = np.unique(tied(np.array(waves, float)))
+    if not np.isin(snapped(times, given), given).all():
         raise InputError("Some events are not at any of the waves. List every wave, or none.")
     return np.minimum(given[at_or_before(given, tau)], tau)
 

@@ -15,6 +15,7 @@ from lhm_helpers.cohort.sample import Sample, select
 from lhm_helpers.prediction.model import NUMBERS, RiskModel, blank_risks
 from lhm_helpers.stroke.mixed import Measurements, Part, Rows
 from lhm_helpers.survival.hazards import CoxHazards
+from lhm_helpers.survival.ties import snapped
 
 # A prediction cuts the horizon, and the time after it, into this many stretches each.
 _STRETCHES = 24
@@ -80,6 +81,7 @@ class Structure:
         """For each person, the edges of stretches from start to end: equal, or wave to wave."""
         if self.waves is None:
             return np.linspace(start, end, count + 1, axis=1)
+        start, end = snapped(start, self.waves), snapped(end, self.waves)
         return np.clip([-np.inf, *self.waves, np.inf], start[:, None], end[:, None])
 
     def prior(

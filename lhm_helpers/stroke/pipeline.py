@@ -74,14 +74,15 @@ class Trained:
 def learnable(plan: Plan, cohort: Cohort) -> Cohort:
     """The cohort without the visits that come too late for any step to learn from."""
     waves = recorded_waves(cohort, plan.tau, plan.waves)
-    return cohort.keeping(~np.any(list(unusable_visits(cohort, plan.tau, waves).values()), axis=0))[
-        0
-    ]
+    unusable = np.any(list(unusable_visits(cohort, plan.tau, waves).values()), axis=0)
+    return cohort.keeping(~unusable)[0]
 
 
 def _terms(kept: list[str]) -> Terms:
     terms = Terms.from_columns(["time", *(name for name in kept if name != selection.CURVE)])
-    return Terms(terms.text + " + I(time ** 2)" * (selection.CURVE in kept), terms.aliases)
+    if selection.CURVE in kept:
+        return Terms(f"{terms.text} + I(time ** 2)", terms.aliases)
+    return terms
 
 
 def _preparation(
@@ -91,9 +92,8 @@ def _preparation(
     # Covariates must vary among the people whom the model will use.
     measured = np.unique(cohort.person[factors(cohort, markers).notna().any(axis="columns")])
     others = [name for name in names if name not in markers]
-    baseline = factors(imputer.complete(cohort), others).iloc[
-        first_of_each(cohort.person)[measured]
-    ]
+    first_visits = first_of_each(cohort.person)[measured]
+    baseline = factors(imputer.complete(cohort), others).iloc[first_visits]
     covariates = tuple(name for name in others if baseline[name].nunique() > 1)
     levels = {
         name: baseline[name].value_counts().loc[lambda count: count > 0].index.tolist()

@@ -73,7 +73,7 @@ def welch_tests(
     values, tests = factors(cohort, names), {}
 
     def latest(after: float, landmark: float) -> pd.DataFrame:
-        rows = at_or_before(cohort.time, landmark) & (cohort.time > after)
+        rows = at_or_before(cohort.time, landmark) & ~at_or_before(cohort.time, after)
         rows &= at_risk(cohort, landmark)[cohort.person]
         return values[rows].groupby(cohort.person[rows]).last()
 
@@ -102,7 +102,7 @@ def backward_choice(
     if not rows.any():
         return []
     values, person, time = values[rows], cohort.person[rows], cohort.time[rows]
-    event_time = times[person] * (not survivors)
+    event_time = np.zeros(len(person)) if survivors else times[person]
     blocks = {name: pd.get_dummies(values[[name]]).to_numpy(float) for name in covariates}
     blocks = {
         "": np.column_stack([np.ones(len(time)), time, event_time, event_time * time]),
@@ -111,17 +111,17 @@ def backward_choice(
     }
     owner = np.repeat(list(blocks), [block.shape[1] for block in blocks.values()])
     data = pd.DataFrame(np.column_stack([*blocks.values(), values[marker]]))
-    data.iloc[:, 1:] = (data.iloc[:, 1:] - data.iloc[:, 1:].mean()) / data.iloc[
-        :, 1:
-    ].std().replace(0, 1)
+    varying = data.iloc[:, 1:]
+    data.iloc[:, 1:] = (varying - varying.mean()) / varying.std().replace(0, 1)
     data = data.fillna(0.0)
 
     # Take from each row the share of its person's mean that makes the errors independent.
     x, y = data.to_numpy()[:, :-1], data.to_numpy()[:, -1]
     residual, pair = y - x @ np.linalg.lstsq(x, y)[0], np.diff(person) == 0
-    likeness = (residual[1:] * residual[:-1])[pair].sum() / max(pair.sum() * residual.var(), 1e-12)
-    likeness, visits = np.clip(likeness, 0, 0.95), np.bincount(person)[person]
-    share = 1 - np.sqrt((1 - likeness) / (1 + (visits - 1) * likeness))
+    products = (residual[1:] * residual[:-1])[pair].sum()
+    correlation = np.clip(products / max(pair.sum() * residual.var(), 1e-12), 0, 0.95)
+    visits = np.bincount(person)[person]
+    share = 1 - np.sqrt((1 - correlation) / (1 + (visits - 1) * correlation))
     white = data.to_numpy() - share[:, None] * data.groupby(person).transform("mean").to_numpy()
     gram = white.T @ white
 

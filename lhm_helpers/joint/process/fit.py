@@ -12,6 +12,7 @@ from lhm_helpers.cohort.covariates import covariate_names
 from lhm_helpers.cohort.design import Covariates, Terms
 from lhm_helpers.cohort.markers import Marker
 from lhm_helpers.cohort.sample import check_support, select
+from lhm_helpers.cohort.times import at_same_time
 from lhm_helpers.errors import InputError
 from lhm_helpers.joint.process.hypotheses import likelihood_ratio_tests
 from lhm_helpers.joint.process.likelihood import CENTRE_AGE, ProcessLikelihood
@@ -39,7 +40,7 @@ class ProcessFit(NewtonFit):
         the optimum is never more significant than that one. `AnoT` lies on a boundary, so it is
         one-sided. With clusters, each statistic is divided by its design effect.
         """
-        return likelihood_ratio_tests(self, jobs, store)
+        return likelihood_ratio_tests(self, self.likelihood, jobs, store)
 
     def _groups(self) -> dict[str, np.ndarray]:
         """Each combination of `by`, if there are few, and otherwise the average person."""
@@ -48,12 +49,11 @@ class ProcessFit(NewtonFit):
         distinct = frame.drop_duplicates().sort_values(list(frame))
         if not by.shape[1] or len(distinct) > _MOST_GROUPS:
             return {"Everyone": by.mean(axis=0)}
-        return {
-            ", ".join(f"{name}={str(value).removesuffix('.0')}" for name, value in row.items()): by[
-                k
-            ]
-            for k, row in distinct.iterrows()
-        }
+        groups = {}
+        for person, row in distinct.iterrows():
+            values = [f"{name}={str(value).removesuffix('.0')}" for name, value in row.items()]
+            groups[", ".join(values)] = by[person]
+        return groups
 
     def components(self, ages: Sequence[float] | np.ndarray) -> pd.DataFrame:
         """`estimate`, `lower` and `upper` of each `component`, by `group` and `age`.
@@ -146,7 +146,7 @@ def fit_stochastic_process(
             "two cannot tell it from volatility."
         )
     noisy = bool(enough and not as_published if measurement_error is None else measurement_error)
-    twice = (np.diff(sample.person) == 0) & (np.diff(sample.time) == 0)
+    twice = (np.diff(sample.person) == 0) & at_same_time(sample.time[1:], sample.time[:-1])
     if twice.any() and not noisy:
         raise InputError(
             "Replicate measurements need a model with measurement error. Otherwise average them.",
@@ -187,8 +187,9 @@ def fit_stochastic_process(
         for k in likelihood.parts["Q"]:
             ends = profile_interval(likelihood, found.point, k, targets[k])
             table.loc[k, ["lower", "upper"]] = ends
+    title = f"Process model of {measured.name!r}"
     fit = ProcessFit(
-        title=f"Process model of {measured.name!r}" + " (one Euler step)" * as_published,
+        title=f"{title} (one Euler step)" if as_published else title,
         loglik=float(found.local.value) if status == "ok" else np.nan,
         status=status,
         boundary=tuple(dict.fromkeys(boundary)) if status == "ok" else (),

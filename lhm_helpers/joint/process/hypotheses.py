@@ -1,7 +1,7 @@
 """The twelve likelihood-ratio tests of Arbeev et al. (2025)."""
 
 from itertools import combinations_with_replacement
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,9 @@ from scipy.special import chdtrc, fdtrc
 
 from lhm_helpers.joint.process.likelihood import ProcessLikelihood
 from lhm_helpers.joint.process.search import Restriction, maximise_with, no_u_shape, starting_points
+from lhm_helpers.joint.result import NewtonFit
 from lhm_helpers.numerics.uncertainty import Uncertainty
 from lhm_helpers.tasks import Store, map_tasks
-
-if TYPE_CHECKING:
-    from lhm_helpers.joint.process.fit import ProcessFit
 
 MEANINGS = {
     "Qzero": "The marker does not affect the hazard",
@@ -87,10 +85,12 @@ def _design_effect(uncertainty: Uncertainty, rows: np.ndarray) -> float:
     return float(np.trace(np.linalg.pinv(model, rtol=1e-9) @ robust) / rank) if rank else 1.0
 
 
-def likelihood_ratio_tests(fit: "ProcessFit", jobs: int | None, store: Store) -> pd.DataFrame:
+def likelihood_ratio_tests(
+    fit: NewtonFit, likelihood: ProcessLikelihood, jobs: int | None, store: Store
+) -> pd.DataFrame:
     """See `ProcessFit.tests`."""
     fit.require_converged()
-    likelihood, uncertainty = fit.likelihood, fit.uncertainty
+    uncertainty = fit.uncertainty
     nulls = _restrictions(likelihood)
     shared = likelihood, [fit.point, *starting_points(likelihood)]
     heights = map_tasks(
@@ -98,24 +98,24 @@ def likelihood_ratio_tests(fit: "ProcessFit", jobs: int | None, store: Store) ->
     )
     rows: list[dict[str, Any]] = []
     for (name, (zero, _)), height in zip(nulls.items(), heights, strict=True):
-        ratio, freedom, method = 2 * (fit.loglik - height), len(zero), "chi-square"
+        ratio, df, method = 2 * (fit.loglik - height), len(zero), "chi-square"
         status = "ok" if ratio > -1e-2 else "a restricted fit beat the full one"
         if np.isnan(height):
             status = "the restricted fit did not converge"
         if name == "Qzero":
-            zero, freedom, method = zero[: len(zero) // 2], _envelope(likelihood), "upper bound"
+            zero, df, method = zero[: len(zero) // 2], _envelope(likelihood), "upper bound"
         effect = _design_effect(uncertainty, zero @ likelihood.to_natural)
         if name == "Qzero" or uncertainty.too_few_clusters:
             effect = max(effect, 1.0)
         statistic = max(ratio, 0.0) / effect if status == "ok" else np.nan
         if uncertainty.clusters is None:
-            p = chdtrc(freedom, statistic)
+            p = chdtrc(df, statistic)
         else:
-            p = fdtrc(freedom, uncertainty.freedom, statistic / freedom)
+            p = fdtrc(df, uncertainty.clusters - 1, statistic / df)
         if name == "AnoT":
             p, method = (1.0 if "a: age" in fit.boundary else p / 2), "one-sided"
         if name in _NEED_A_U_SHAPE and not p >= rows[0]["p"]:
             p, method = np.maximum(p, rows[0]["p"]), "limited by Qzero"
-        described = {"test": name, "null": MEANINGS[name], "statistic": statistic, "df": freedom}
+        described = {"test": name, "null": MEANINGS[name], "statistic": statistic, "df": df}
         rows.append({**described, "p": p, "method": method, "status": status})
     return pd.DataFrame(rows)

@@ -8,6 +8,7 @@ import pandas as pd
 from lhm_helpers.cohort.cohort import EVENT
 from lhm_helpers.cohort.design import Design, Terms, whitening
 from lhm_helpers.cohort.sample import Sample
+from lhm_helpers.cohort.times import at_or_before
 from lhm_helpers.errors import InputError
 from lhm_helpers.joint.process import kernel
 from lhm_helpers.numerics.newton import Bounds, Local
@@ -65,12 +66,12 @@ class ProcessLikelihood:
         self.exit, self.event = sample.exit + offset, sample.status == EVENT
         self.ages = float(age.min()), float(self.exit.max())
         self.first_age = age[first]
-        late = np.flatnonzero(sample.entry > sample.time[first])
+        late = np.flatnonzero(~at_or_before(sample.entry, sample.time[first]))
         self.age = np.insert(age, first[late] + 1, (sample.entry + offset)[late])
         self.y = np.insert(sample.y, first[late] + 1, np.nan)
         self.edges = sample.visit_edges + np.searchsorted(late, np.arange(len(first) + 1))
 
-        # Rough sizes, from least squares and from the likeness of first and last measurements.
+        # Rough sizes, from least squares and from the correlation of first and last measurements.
         trend = np.column_stack([np.ones(len(age)), age, self.by[sample.person]])
         line = np.linalg.lstsq(trend, sample.y)[0]
         residual = sample.y - trend @ line
@@ -78,8 +79,8 @@ class ProcessLikelihood:
         span = age[last] - age[first]
         change = (residual[last] - residual[first])[span > 0]
         self.sd = float(residual.std())
-        alike = 1 - np.mean(change**2) / (2 * self.sd**2)
-        speed = -np.log(np.clip(alike, 0.1, 0.95)) / span[span > 0].mean()
+        correlation = 1 - np.mean(change**2) / (2 * self.sd**2)
+        speed = -np.log(np.clip(correlation, 0.1, 0.95)) / span[span > 0].mean()
         rate = self.event.sum() / (sample.exit - sample.entry).sum()
 
         with_age = ["intercept", "age", *self.by_names], trend[first]
