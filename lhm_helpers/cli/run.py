@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lhm_helpers.cli.shared import ChapterName, Overwrite, plain_errors
+from lhm_helpers.cli.shared import ChapterName, Overwrite, exit_status, plain_errors
 
 
 def run(
@@ -25,7 +25,8 @@ def run(
 ) -> None:
     """Run a chapter, and write its report.
 
-    The exit status is 2 for a study that cannot be used, and 1 if a section did not finish.
+    The exit status is 2 for a study or folder that cannot be used, 1 if a section did not finish,
+    and 128 plus the signal's number if the run was interrupted.
     """
     from lhm_helpers.chapters import find_chapter
     from lhm_helpers.report.runner import run_chapter
@@ -37,6 +38,12 @@ def run(
         typer.echo(f"Skipped the {name} section: {why}", err=True)
     for name, failure in outcome.failures.items():
         typer.echo(f"The {name} section did not finish. {failure.detail}", err=True)
-    typer.echo(f"Wrote {out / 'report.html'}")
+    if outcome.draft:
+        typer.echo(f"This run is not complete, so {out} still holds the earlier one.", err=True)
+    typer.echo(f"Wrote {(outcome.draft or out) / 'report.html'}")
+    for failure in outcome.failures.values():
+        if failure.signal:
+            typer.echo("The same command resumes the run.", err=True)
+            raise typer.Exit(exit_status(failure.signal))
     if outcome.failures:
         raise typer.Exit(1)

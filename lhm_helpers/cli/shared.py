@@ -7,18 +7,37 @@ from typing import Annotated
 import typer
 
 from lhm_helpers.errors import InputError
+from lhm_helpers.report.signals import on_stop
 
 ChapterName = Annotated[str, typer.Argument(help="joint, stroke, calcium, composite or pooling.")]
 Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace an earlier run in that folder.")
+    bool,
+    typer.Option("--overwrite", help="Replace an earlier run there, once this one is complete."),
 ]
+
+
+class _Interrupted(BaseException):
+    """Like `KeyboardInterrupt`, but with the number of the signal."""
+
+
+def _interrupt(signal: int) -> None:
+    raise _Interrupted(signal)
+
+
+def exit_status(signal: int) -> int:
+    """What a shell reports for a command that a signal ended."""
+    return 128 + signal
 
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Bad input gives its message and exit status 2, and no traceback."""
+    """Bad input gives its message and exit status 2, and no traceback. Nor does an interruption."""
     try:
-        yield
+        with on_stop(_interrupt):
+            yield
+    except _Interrupted as stop:
+        typer.echo("Interrupted.", err=True)
+        raise typer.Exit(exit_status(*stop.args)) from None
     except InputError as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(2) from None

@@ -1,46 +1,32 @@
-"""A run's folder: what goes where, and when earlier contents may be replaced."""
+"""A run's folder: what goes where."""
 
-import hashlib
-import json
-import platform
 import re
-import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from lhm_helpers.errors import InputError
-from lhm_helpers.resources import resource
 from lhm_helpers.tasks import write_atomically
 
-FORMAT_VERSION = 1
-_PACKAGES = ["lhm-helpers", "numpy", "scipy", "pandas", "numba", "formulaic", "statsmodels"]
-_PACKAGES += ["scikit-learn", "pymc", "nutpie"]
-_PUBLISHED = ("book", "notebooks", "data_synthetic", "_build/html", "_build/source")
-_SAME_RUN = ("format_version", "chapter", "size", "parameters", "inputs")
+# A run writes into a draft folder with this prefix, inside the `individual` of its real folder.
+DRAFT = ".draft-"
 
 
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def new_record(
-    chapter: str, size: str, parameters: dict[str, Any], inputs: dict[str, Path]
-) -> dict[str, Any]:
-    """The contents of `run.json` as a run begins."""
-    return {
-        "format_version": FORMAT_VERSION,
-        "chapter": chapter,
-        "size": size,
-        "status": "unfinished",
-        "parameters": parameters,
-        "inputs": {name: _sha256(path) for name, path in inputs.items()},
-        "versions": {"python": platform.python_version(), **{p: version(p) for p in _PACKAGES}},
-    }
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    """Turn a failed write, as on a full disk, into a plain message."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder}: {error.strerror or error}. "
+            "Check that there is space, that you may write there, and that no file is open.",
+            filter(None, [error.filename]),
+            "File",
+        ) from None
 
 
 def _as_text(cell: object) -> object:
@@ -77,59 +63,22 @@ class RunFolder:
 
     @property
     def store(self) -> Path:
-        """Finished tasks, from which an interrupted run resumes."""
+        """Finished tasks, from which a run resumes. A draft shares those of its real folder."""
+        if self.path.name.startswith(DRAFT):
+            return self.path.parent / ".work"
         return self.individual / ".work"
 
     @property
     def model(self) -> Path:
         return self.path / "model.json"
 
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def record(self) -> Path:
+        return self.path / "run.json"
+
     def notebook(self, chapter: str) -> Path:
         return self.path / f"{chapter}.ipynb"
-
-    def save_record(self, record: dict[str, Any]) -> None:
-        write_atomically(self.path / "run.json", json.dumps(record, indent=1) + "\n")
-
-    def _earlier_record(self) -> dict[str, Any] | None:
-        """The record of the run that is here, or None if the folder is new or empty."""
-        if not self.path.exists() or (self.path.is_dir() and not any(self.path.iterdir())):
-            return None
-        try:
-            record = json.loads((self.path / "run.json").read_text(encoding="utf-8"))
-        except (OSError, ValueError):
-            record = None
-        if not isinstance(record, dict) or not {"status", *_SAME_RUN} <= set(record):
-            raise InputError(f"{self.path} is in use, and is not a run's folder. Choose a new one.")
-        return record
-
-    def claim(self, record: dict[str, Any], overwrite: bool, inputs: list[Path]) -> None:
-        """Make the folder ready. Only an unfinished run of the same study is replaced unasked."""
-        if any(path.resolve().is_relative_to(self.path) for path in inputs):
-            raise InputError(f"{self.path} holds the study's own files. Choose another folder.")
-        if any(self.path.is_relative_to(resource(name).resolve()) for name in _PUBLISHED):
-            raise InputError(
-                f"{self.path} is inside the book, which may be published. Choose another folder."
-            )
-        earlier = self._earlier_record()
-        if earlier is not None:
-            same = all(earlier[key] == record[key] for key in _SAME_RUN)
-            if not overwrite and not (same and earlier["status"] != "complete"):
-                raise InputError(
-                    f"{self.path} holds the results of an earlier run. "
-                    "Choose another folder, or add --overwrite to replace them."
-                )
-            for folder in (self.tables, self.figures, self.individual / "figures"):
-                shutil.rmtree(folder, ignore_errors=True)
-            pages = [
-                self.path / "report.html",
-                self.model,
-                *self.path.glob(f"{Path(earlier['chapter']).name}.ipynb"),
-            ]
-            for path in [*pages, *self.individual.glob("*.csv")]:
-                path.unlink(missing_ok=True)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            self.save_record(record)
-        except OSError as error:
-            raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from None
-        write_atomically(self.path / ".gitignore", "*\n")

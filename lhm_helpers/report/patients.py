@@ -11,7 +11,9 @@ from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.reading.read import read_cohort
 from lhm_helpers.errors import InputError
 from lhm_helpers.prediction.plots import plot_patient
-from lhm_helpers.report.folder import RunFolder, new_record, write_table
+from lhm_helpers.report.claim import claim
+from lhm_helpers.report.folder import write_table
+from lhm_helpers.report.record import COMPLETE, new_record
 from lhm_helpers.report.style import use_style
 from lhm_helpers.saved.file import SavedModel, load_model
 
@@ -21,6 +23,15 @@ def patient_figure(model: SavedModel, person: Cohort, risks: pd.DataFrame) -> Fi
     markers = {marker.name: marker.values(person) for marker in model.markers}
     plot_patient(person.time, markers, risks, model.columns["time"])
     return plt.gcf()
+
+
+def _draw(model: SavedModel, person: Cohort, risks: pd.DataFrame, path: Path) -> None:
+    figure = patient_figure(model, person, risks)
+    names = [f"{model.columns[key]} {risks[key].iloc[0]}" for key in person.keys]
+    figure.suptitle(", ".join(names))
+    path.parent.mkdir(exist_ok=True)
+    figure.savefig(path, dpi=110)
+    plt.close(figure)
 
 
 def predict_patients(
@@ -36,24 +47,19 @@ def predict_patients(
         )
     risks, keys = model.assess(cohort), cohort.keys
     position = cohort.people[keys].reset_index().merge(risks[keys], how="right")["index"].to_numpy()
-
-    folder = RunFolder(out.resolve())
-    inputs = {"model": model_file, "visits": visits}
-    record = new_record("predict", "book", {"horizon": model.horizon, "plots": plots}, inputs)
-    folder.claim(record, overwrite, list(inputs.values()))
     # Files are numbered, because an id may hold anything and may itself identify someone.
     risks["figure"] = [f"figures/person_{k + 1}.png" if k < plots else "" for k in position]
-    write_table(folder.individual / "risks.csv", risks)
-    write_table(folder.individual / "set_aside.csv", cohort.set_aside)
-    plt.switch_backend("agg")
-    use_style()
-    for k in range(min(plots, len(cohort.people))):
-        own = risks[position == k]
-        figure = patient_figure(model, cohort.take(np.array([k])), own)
-        figure.suptitle(", ".join(f"{model.columns[key]} {own[key].iloc[0]}" for key in keys))
-        path = folder.individual / own["figure"].iloc[0]
-        path.parent.mkdir(exist_ok=True)
-        figure.savefig(path, dpi=110)
-        plt.close(figure)
-    folder.save_record(record | {"status": "complete"})
+
+    inputs = {"model": model_file, "visits": visits}
+    record = new_record("predict", "book", {"horizon": model.horizon, "plots": plots}, inputs)
+    with claim(out, record, overwrite, list(inputs.values())) as held:
+        folder = held.draft.individual
+        write_table(folder / "risks.csv", risks)
+        write_table(folder / "set_aside.csv", cohort.set_aside)
+        plt.switch_backend("agg")
+        use_style()
+        for k in range(min(plots, len(cohort.people))):
+            own = risks[position == k]
+            _draw(model, cohort.take(np.array([k])), own, folder / own["figure"].iloc[0])
+        held.save(record | {"status": COMPLETE})
     return risks

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lhm_helpers.errors import InputError
 from lhm_helpers.report.chapter import Chapter
+from lhm_helpers.report.folder import writing_to
 
 
 def write_cohort(chapter: Chapter, out: Path, people: int | None, seed: int | None) -> int:
@@ -21,10 +22,8 @@ def write_cohort(chapter: Chapter, out: Path, people: int | None, seed: int | No
         f"# A synthetic cohort, from seed {seed}.",
         chapter.synthetic_study.read_text("utf-8") + f"seed: {seed}\n",
     )
-    try:
+    with writing_to(out):
         out.mkdir(parents=True, exist_ok=True)
         for name, text in (chapter.simulate(seed, people) | {"study.yml": study}).items():
             (out / name).write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write to {out}: {error.strerror}.") from None
     return seed

@@ -17,7 +17,6 @@ from lhm_helpers.chapters.joint.study import JointStudy
 from lhm_helpers.cli import app
 from lhm_helpers.report import notebook as chapters
 from lhm_helpers.report.engine import execute
-from lhm_helpers.report.folder import RunFolder
 from lhm_helpers.synthetic.process import Process
 
 MARKER = "=<script>alert(1)</script> $x_$"
@@ -70,6 +69,7 @@ def out(study):
     return study / "out"
 
 
+@pytest.mark.notebook
 def test_every_section_runs_and_is_recorded(out):
     record = json.loads((out / "run.json").read_text())
     assert record["sections"] == dict.fromkeys(JointStudy.sections, "complete")
@@ -78,6 +78,7 @@ def test_every_section_runs_and_is_recorded(out):
     assert (out / ".gitignore").read_text() == "*\n"
 
 
+@pytest.mark.notebook
 def test_the_table_is_the_library_s_and_is_safe_in_a_spreadsheet(study, out):
     table = pd.read_csv(out / "tables" / "associations.csv")
     assert table["marker"].tolist() == [f"'{MARKER}"] * 3 + ["constant"] * 3
@@ -88,6 +89,7 @@ def test_the_table_is_the_library_s_and_is_safe_in_a_spreadsheet(study, out):
     assert table["estimate"][0] == pytest.approx(fit.row("association", "value")["estimate"])
 
 
+@pytest.mark.notebook
 def test_ids_are_only_under_individual(out):
     named = {
         path.relative_to(out).as_posix()
@@ -99,16 +101,19 @@ def test_ids_are_only_under_individual(out):
     }
 
 
+@pytest.mark.notebook
 def test_the_report_is_self_contained_and_about_this_cohort(out):
     page = (out / "report.html").read_text()
     assert "<script" not in page
     assert "&lt;script&gt;" in page
     assert all(source.startswith("data:") for source in re.findall(r'src="([^"]*)"', page))
-    assert not re.search("synthetic|LPC|Exercises|bilirubin", page)
+    # An image's base64 can spell any short word.
+    assert not re.search("synthetic|LPC|Exercises|bilirubin", re.sub(r'src="[^"]*"', "", page))
     cells = nbformat.read(out / "joint.ipynb", as_version=4).cells
     assert not [o for cell in cells for o in cell.get("outputs", []) if o.output_type == "stream"]
 
 
+@pytest.mark.notebook
 def test_finished_results_are_not_overwritten_unasked(study, out):
     before = (out / "run.json").stat().st_mtime_ns
     result = lhm_run(study)
@@ -124,44 +129,15 @@ def test_a_bad_study_is_a_message_and_writes_nothing(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_failed_section_leaves_the_others_and_names_nobody(study, tmp_path):
+def test_the_reason_that_a_report_gives_for_a_failure_names_nobody(study, tmp_path):
     visits = pd.read_csv(study / "visits.csv", sep=";", decimal=",")
     visits.loc[visits["Patient"] == "SECRET2", "began"] = 500
     visits.to_csv(tmp_path / "visits.csv", index=False)
-    (tmp_path / "study.yml").write_text(STUDY + "analyses: [shared, process]\n")
-    result = lhm_run(tmp_path)
-    assert result.exit_code == 1
-    assert "Ids: SECRET2." in result.output
-    out = tmp_path / "out"
-    assert (out / "tables" / "shared_effects.csv").exists()
-    assert not (out / "tables" / "associations.csv").exists()
-    for name in ("report.html", "joint.ipynb", "run.json"):
-        assert "ages outside" in (out / name).read_text()
-        assert "SECRET" not in (out / name).read_text()
-
-
-def test_only_an_unfinished_run_of_the_same_study_is_resumed(tmp_path):
-    folder = RunFolder(tmp_path / "out")
-    record = {
-        "format_version": 1,
-        "chapter": "joint",
-        "size": "book",
-        "parameters": {},
-        "inputs": {},
-    }
-    record["status"] = "unfinished"
-    folder.claim(record, False, [])
-    for path in (folder.store / "task.json", folder.tables / "old.csv", folder.path / "notes.txt"):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
-    with pytest.raises(lhm.InputError, match="earlier run"):
-        folder.claim(record | {"inputs": {"visits.csv": "changed"}}, False, [])
-    folder.claim(record, False, [])
-    assert {path.name for path in folder.path.rglob("*.*")} == {
-        *["run.json", ".gitignore", ".work", "task.json", "notes.txt"]
-    }
-    with pytest.raises(lhm.InputError, match="not a run's folder"):
-        RunFolder(tmp_path).claim(record, True, [])
+    (tmp_path / "study.yml").write_text(STUDY)
+    cohort = JointStudy.load(tmp_path / "study.yml").read()
+    with pytest.raises(lhm.InputError, match=r"ages outside.*\nIds: SECRET2\.") as raised:
+        lhm.fit_stochastic_process(cohort, MARKER)
+    assert "SECRET" not in raised.value.reason
 
 
 def test_an_unknown_parameter_is_an_error():

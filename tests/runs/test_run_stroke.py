@@ -40,6 +40,7 @@ def folder(tmp_path):
     return tmp_path
 
 
+@pytest.mark.notebook
 def test_a_study_becomes_a_report_and_a_model_for_new_patients(folder):
     (folder / "study.yml").write_text(STUDY + "landmarks: [365, 1095]\nhorizon: 1095\ntau: 3000\n")
     out, invoke = folder / "out", CliRunner().invoke
