@@ -13,7 +13,8 @@ from pydantic.fields import FieldInfo
 import lhm_helpers
 from lhm_helpers.chapters import find_chapter
 from lhm_helpers.cli import app
-from lhm_helpers.study.file import Columns, Study
+from lhm_helpers.study.data import Columns
+from lhm_helpers.study.file import Study
 from tools.contents import in_book_order
 
 

@@ -19,7 +19,7 @@ def age_at_time_zero(cohort: Cohort) -> np.ndarray:
         offset = (cohort.constant(column) - cohort.people.get("entry", 0.0)).to_numpy(float)
     elif "age" in roles:
         column = roles["age"]
-        gaps = pd.Series(cohort.visits[column].to_numpy() - cohort.time).groupby(cohort.person)
+        gaps = pd.Series(cohort.numbers(column) - cohort.time).groupby(cohort.person)
         out_of_step = (gaps.max() - gaps.min() > _ROUNDING).to_numpy()
         if out_of_step.any():
             raise InputError(
@@ -51,7 +51,7 @@ def age_at_visits(cohort: Cohort, needed: np.ndarray) -> np.ndarray:
     roles, ids = cohort.roles, cohort.people["id"].to_numpy()[cohort.person]
     if "age" in roles:
         column = roles["age"]
-        age = cohort.visits[column].to_numpy(float)
+        age = cohort.numbers(column)
     elif "age_at_entry" in roles and "time" in roles:
         column = roles["age_at_entry"]
         offset = cohort.constant(column) - cohort.people.get("entry", 0.0)

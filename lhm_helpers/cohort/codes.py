@@ -1,7 +1,12 @@
 """Telling a code for missing, such as -9 or 999, from a measurement of the same size."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import pandas as pd
+
+from lhm_helpers.cohort.columns import is_text
+from lhm_helpers.errors import InputError, listing
 
 _DIGITS = [7, 8, 9]
 _LONGER = [77, 88, 97, 98, 99, 99.9, 99.99, 777, 888, 997, 998, 999, 999.9, 999.99, 7777, 8888]
@@ -23,18 +28,24 @@ def beyond_range(values: np.ndarray, low: float, high: float, times: float = 2) 
     return np.isin(values, USUAL_CODES) & (far | ((values < 0) & (low >= 0)))
 
 
-def likely_codes(column: pd.Series, is_clock: bool = False) -> list[float]:
+def likely_codes(column: pd.Series, person: np.ndarray, is_clock: bool = False) -> list[float]:
     """The values in a column of numbers that probably mean missing.
 
     Each is a usual code that lies beyond the other values, or is heaped among them: at least five
-    cells, and five times as many as any value near it. A clock may be negative or heaped for good
-    reasons, such as a screening visit or the closing date.
+    people, and five times as many as any value near it. A clock may be heaped at the closing date,
+    and a protocol may have visits at days -7 and 7.
     """
+    if is_text(column):
+        return []
     cells = column.to_numpy(float, na_value=np.nan)
     if not np.isin(cells, USUAL_CODES).any():
         return []
-    values, counts = np.unique(cells[np.isfinite(cells)], return_counts=True)
+    known = np.isfinite(cells)
+    values, place = np.unique(cells[known], return_inverse=True)
+    counts = np.bincount(pd.unique(person[known] * len(values) + place) % len(values))
     real = ~np.isin(values, USUAL_CODES) | _on_a_signed_scale(values)
+    if is_clock:
+        real |= (values >= -7) & (values <= _SCALE)
     if not real.any():
         return []
     doubtful, found = np.flatnonzero(~real), []
@@ -45,7 +56,7 @@ def likely_codes(column: pd.Series, is_clock: bool = False) -> list[float]:
         times = 5 if counts[real].sum() < 20 else 1.5 if count >= 3 else 2
         if value in _DIGITS and count < 3:
             times = max(times, 4)
-        beyond = beyond_range(value, -high if is_clock and value < 0 else low, high, times)
+        beyond = beyond_range(value, low, high, times)
         near = counts[real & (np.abs(values - value) <= 0.15 * abs(value))]
         heaped = abs(value) > _SCALE and count >= 5 * near.max(initial=1) and not is_clock
         if beyond or heaped:
@@ -64,3 +75,17 @@ def _on_a_signed_scale(values: np.ndarray) -> np.ndarray:
     elif others.tolist() == [1]:
         steps = 1
     return (-steps <= values) & (values < 0)
+
+
+def as_written(codes: Sequence[float]) -> str:
+    return ", ".join(f"{code:.10g}" for code in codes)
+
+
+def refuse_codes(suspect: Mapping[str, Sequence[float]]) -> None:
+    """Refuse to go on, if any column has likely codes."""
+    if suspect:
+        found = listing(f"{name!r}: [{as_written(codes)}]" for name, codes in suspect.items())
+        raise InputError(
+            f"These values look like codes for missing: {{{found}}}. If they are, list them in "
+            "that form under `missing`. List any that are true measurements under `real`."
+        )

@@ -9,6 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from lhm_helpers.cohort import columns
+from lhm_helpers.cohort.codes import refuse_codes
+from lhm_helpers.cohort.times import at_same_time
 from lhm_helpers.errors import InputError
 
 CENSORED, EVENT, COMPETING = 0, 1, 2
@@ -50,7 +52,7 @@ def per_person(column: pd.Series, person: np.ndarray) -> tuple[pd.Series, np.nda
     values = pd.Series(column.array.take(source, allow_fill=True), name=column.name)
     cells = column.to_numpy()
     own, first = cells[filled], cells[source[person[filled]]]
-    differs = np.abs(own - first) > 1e-9 * np.abs(first) if own.dtype == float else own != first
+    differs = ~at_same_time(own, first) if own.dtype == float else own != first
     return values, np.unique(person[filled][differs])
 
 
@@ -103,14 +105,14 @@ class Cohort:
 
     def refuse_codes(self, *names: str) -> None:
         """Refuse columns that hold a likely code for missing, which nobody has declared."""
-        for heading in map(self.heading, names):
-            if heading in self.suspect:
-                codes = ", ".join(f"{code:.10g}" for code in self.suspect[heading])
-                raise InputError(
-                    f"Column {heading!r} holds {codes}, which looks like a code for missing. If it "
-                    f"is, list it under `missing`, as {{{heading!r}: [{codes}]}}. If it is a real "
-                    "value, list it in the same way under `real`."
-                )
+        held = {
+            heading: [
+                code for code in self.suspect[heading] if (self.visits[heading] == code).any()
+            ]
+            for heading in map(self.heading, names)
+            if heading in self.suspect
+        }
+        refuse_codes({heading: codes for heading, codes in held.items() if codes})
 
     def numbers(self, name: str) -> np.ndarray:
         """A column as a model takes a measurement: floats, with NaN for gaps."""

@@ -16,7 +16,7 @@ from lhm_helpers.errors import InputError, require_choice
 def refuse_roles(cohort: Cohort, names: Iterable[str]) -> None:
     """Refuse to use the id, the clock or the outcome as a covariate."""
     for name in names:
-        for role in ROLES:
+        for role in (*ROLES, "competing", "competing_time"):
             if cohort.heading(name) == cohort.roles.get(role):
                 advice = "Formulas call it `time`." if role == "time" else "Leave it out."
                 raise InputError(f"{name!r} is the {role} column, so it cannot predict. {advice}")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.cohort import Cohort, require_roles
-from lhm_helpers.cohort.reading.codes import require_alike
+from lhm_helpers.cohort.reading.labels import require_alike
 from lhm_helpers.errors import InputError
 
 
@@ -15,6 +15,14 @@ def pool_cohorts(cohorts: Mapping[str, Cohort]) -> Cohort:
     """Join cohorts that were read with the same roles. Their names fill a new column, `study`.
 
     Columns are matched by name, in any letter case. One that a study lacks is missing there.
+
+    Returns:
+        One `Cohort`, in which a person is a study and an id together.
+
+    Examples:
+        >>> scans = lhm.read_cohort(lhm.example("calcium") / "scans.csv", id="id", age="age")
+        >>> lhm.pool_cohorts({"North": scans, "South": scans}).people["study"].unique().tolist()
+        ['North', 'South']
     """
     if not isinstance(cohorts, Mapping) or not cohorts:
         raise InputError(
@@ -64,4 +72,18 @@ def pool_cohorts(cohorts: Mapping[str, Cohort]) -> Cohort:
         ),
         notes=tuple(f"{name}: {note}" for name, cohort in cohorts.items() for note in cohort.notes),
         source="the studies' files",
+        missing=_together([cohort.missing for cohort in each], spelling),
+        suspect=_together([cohort.suspect for cohort in each], spelling),
     )
+
+
+def _together[Code](
+    declared: list[Mapping[str, tuple[Code, ...]]], spelling: Mapping[str, str]
+) -> dict[str, tuple[Code, ...]]:
+    """Each column's codes, in any study."""
+    codes: dict[str, tuple[Code, ...]] = {}
+    for own in declared:
+        for name, found in own.items():
+            heading = spelling[columns.plain(name)]
+            codes[heading] = tuple(dict.fromkeys([*codes.get(heading, ()), *found]))
+    return codes

@@ -24,11 +24,13 @@ class Preflight:
         yield "\nColumns"
         for role, heading in cohort.roles.items():
             yield f"  {heading}: as {role}"
-        names = list(dict.fromkeys(study.variables))
+        names = list(map(cohort.heading, study.variables))
         for name in names[:_MOST_LISTED]:
-            yield f"  {cohort.heading(name)}: {glance(cohort.column(name))}"
+            yield f"  {name}: {glance(cohort.column(name), cohort.suspect.get(name, ()))}"
         if len(names) > _MOST_LISTED:
             yield f"  and {len(names) - _MOST_LISTED:,} more"
+        if quantities := study.quantities(cohort):
+            yield quantities
 
         skipped = study.skipped(cohort)
         facts, self.problems = study.support(cohort)

@@ -8,11 +8,14 @@ from pathlib import Path
 import pandas as pd
 
 from lhm_helpers.cohort import columns
+from lhm_helpers.cohort.codes import as_written, likely_codes
 from lhm_helpers.cohort.reading import wide
-from lhm_helpers.cohort.reading.table import Reading, read_tables
+from lhm_helpers.cohort.reading.clocks import CLOCK_ROLES
+from lhm_helpers.cohort.reading.table import LABEL_ROLES, Reading, read_tables
 from lhm_helpers.errors import InputError
-from lhm_helpers.study.file import Columns, Study
-from lhm_helpers.study.glance import glance, suspect_codes
+from lhm_helpers.study.data import Columns
+from lhm_helpers.study.file import Study
+from lhm_helpers.study.glance import glance, may_be_categories
 
 # What each role, and the calcium score, is commonly called. The first that is found is taken.
 _USUAL = {
@@ -48,6 +51,14 @@ def _comment(text: str) -> str:
 
 def _list(names: list[str]) -> str:
     return f"[{', '.join(map(_quoted, names))}]"
+
+
+def _path_from(folder: Path, data: Path) -> str:
+    try:
+        return Path(os.path.relpath(data.resolve(), folder.resolve())).as_posix()
+    except ValueError:
+        # On Windows, no relative path leads to another drive.
+        return data.resolve().as_posix()
 
 
 def _guess_roles(cells: pd.DataFrame, wanted: list[str]) -> dict[str, str]:
@@ -87,19 +98,25 @@ def _guess_keys(kind: type[Study], cells: pd.DataFrame, roles: dict[str, str]) -
     return guesses
 
 
-def _hints(cells: pd.DataFrame, roles: dict[str, str]) -> dict[str, str]:
+def _codes(cells: pd.DataFrame, roles: dict[str, str]) -> dict[str, list[float]]:
+    """The likely codes for missing, in the columns that have any."""
+    person = pd.factorize(cells[roles["id"]] if "id" in roles else cells.index)[0] + 1
+    clock = [roles.get(role) for role in CLOCK_ROLES]
+    labels = [roles.get(role) for role in (*LABEL_ROLES, "event")]
+    found = {name: likely_codes(cells[name], person, name in clock) for name in cells}
+    return {name: codes for name, codes in found.items() if codes and name not in labels}
+
+
+def _hints(
+    cells: pd.DataFrame, roles: dict[str, str], codes: dict[str, list[float]], groups: list[str]
+) -> dict[str, str]:
     """Values for keys that the file seems to call for. They stay comments until the user agrees."""
     hints = {}
-    if codes := {
-        name: found
-        for name in cells
-        if name != roles.get("id") and (found := suspect_codes(cells[name]))
-    }:
-        each = (
-            f"{_quoted(name)}: [{', '.join(f'{code:g}' for code in found)}]"
-            for name, found in codes.items()
-        )
+    if codes:
+        each = (f"{_quoted(name)}: [{as_written(found)}]" for name, found in codes.items())
         hints["missing"] = "{" + ", ".join(each) + "}"
+    if groups:
+        hints["categories"] = _list(groups)
     if "id" in roles and cells[roles["id"]].is_unique and (stems := wide.stems(cells)):
         hints["wide"] = _list(stems)
     return hints
@@ -113,33 +130,37 @@ def write_template(
     sheet: str | None,
     encoding: str | None,
     overwrite: bool,
-) -> list[str]:
-    """Write the study file. Returns the keys that it leaves for the user to fill in."""
+) -> tuple[list[str], list[str]]:
+    """Write the study file. Returns the keys left to fill in, and questions for the user."""
     if out.exists() and (not overwrite or out.resolve() == data.resolve()):
         raise InputError(f"{out} exists. Choose another name with --out, or add --overwrite.")
-    cells = read_tables({"visits": data}, (), (), Reading(encoding, sheet), None)[0].cells
-    roles = _guess_roles(
-        cells, [*kind.needs, *kind.uses, *["score"] * ("score" in kind.model_fields)]
-    )
-    values = _guess_keys(kind, cells, roles) | {
-        "data": _quoted(Path(os.path.relpath(data, out.parent)).as_posix())
-    }
+    cells = read_tables({"visits": data}, Reading(encoding, sheet), None)[0].cells
+    roles = _guess_roles(cells, [*kind.needs, *kind.uses, *{"score"} & set(kind.model_fields)])
+    values = _guess_keys(kind, cells, roles) | {"data": _quoted(_path_from(out.parent, data))}
     values |= {
         key: _quoted(value) for key, value in [("sheet", sheet), ("encoding", encoding)] if value
     }
-    hints, fields = _hints(cells, roles), kind.model_fields
+    groups = [name for name in cells if name not in roles.values()]
+    groups = [name for name in groups if may_be_categories(cells[name])]
+    codes, fields = _codes(cells, roles), kind.model_fields
+    hints = _hints(cells, roles, codes, groups)
+    questions = [
+        f"Is {name!r} a quantity, or codes for groups? If codes, list it under `categories`."
+        for name in groups
+    ]
 
     def entry(key: str) -> list[str]:
         active = key in values or fields[key].is_required()
         line = f"{key}: {values.get(key, hints.get(key, ''))}".rstrip()
-        return [_comment(fields[key].description or ""), line if active else f"#{line}", ""]
+        comments = [fields[key].description or "", *(questions if key == "categories" else [])]
+        return [*map(_comment, comments), line if active else f"#{line}", ""]
 
     lines = [
         _comment(f"A study for `lhm run {chapter}`. The names below are guesses: check each one."),
         "#",
     ]
     lines += [_comment(f"{data.name} has {len(cells):,} rows, and these columns:")]
-    lines += [_comment(f"  {name}: {glance(cells[name])}") for name in cells]
+    lines += [_comment(f"  {name}: {glance(cells[name], codes.get(name, ()))}") for name in cells]
     lines += ["", *entry("data"), _comment(fields["columns"].description or ""), "columns:"]
     for role in (*kind.needs, *kind.uses):
         line = f"{role}: {_quoted(roles[role])}" if role in roles else f"{role}:"
@@ -158,8 +179,7 @@ def write_template(
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror}.") from None
     blanks = [role for role in kind.needs if role not in roles]
-    return blanks + [
-        key
-        for key in fields
-        if key != "folder" and not values.get(key, not fields[key].is_required())
-    ]
+    for key in fields:
+        if key != "folder" and (key in values or fields[key].is_required()) and not values.get(key):
+            blanks.append(key)
+    return blanks, questions

@@ -5,7 +5,7 @@ import pytest
 
 import lhm_helpers as lhm
 from lhm_helpers.cohort import columns
-from lhm_helpers.cohort.reading import formats
+from lhm_helpers.cohort.reading import cells
 from lhm_helpers.cohort.reading.read import standard_cohort
 
 CLEAN = "id,time,y,event_time,event\n1,0,1250.5,4,1\n1,1.5,,4,1\n2,0,-0.25,3,0\n"
@@ -70,7 +70,7 @@ def test_other_encodings_missing_files_and_huge_files_are_refused(tmp_path, monk
         read(tmp_path, CLEAN.replace("y", "é"), "cp1252")
     with pytest.raises(lhm.InputError, match="Cannot open"):
         lhm.read_cohort(tmp_path / "absent.csv")
-    monkeypatch.setattr(formats, "MOST_BYTES", 10)
+    monkeypatch.setattr(cells, "MOST_BYTES", 10)
     with pytest.raises(lhm.InputError, match="over the limit"):
         read(tmp_path, CLEAN)
 

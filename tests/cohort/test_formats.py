@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import lhm_helpers as lhm
 from lhm_helpers.cohort import columns
-from lhm_helpers.cohort.reading import dates, formats
+from lhm_helpers.cohort.reading import cells, dates
 
 ROLES = {"id": "id", "time": "time", "event_time": "stop", "event": "died"}
 CLEAN = pd.DataFrame(
@@ -276,8 +276,8 @@ def test_a_damaged_file_is_refused(tmp_path, suffix):
 
 
 def test_packed_files_are_refused_by_their_unpacked_size(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "MOST_BYTES", 100_000)
-    monkeypatch.setattr(formats, "MOST_CELLS", 29)
+    monkeypatch.setattr(cells, "MOST_BYTES", 100_000)
+    monkeypatch.setattr(cells, "MOST_CELLS", 29)
     with zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", " " * 200_000)
     for name in ("a.parquet", "a.sav"):

@@ -11,12 +11,11 @@ from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.covariates import refuse_clusters
 from lhm_helpers.cohort.design import Terms
 from lhm_helpers.errors import InputError, without_fit_warnings
-from lhm_helpers.study.file import Names, Study
+from lhm_helpers.study.data import Names
+from lhm_helpers.study.file import Study
 
 
 class CalciumStudy(Study):
-    """Each key's docstring goes into the book's reference, and into what `lhm init` writes."""
-
     needs: ClassVar[tuple[str, ...]] = ("age",)
     uses: ClassVar[tuple[str, ...]] = ("id",)
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
@@ -61,7 +60,7 @@ class CalciumStudy(Study):
         for key in ("never", "horizon"):
             if key in self.model_fields_set and self.chosen != "censored":
                 raise InputError(f"{key} is for the censored model only. Leave it out.")
-        self.check_factors(cohort, [*self.covariates, *(self.doubling_covariates or [])])
+        self.check_factors(cohort, self.factors)
         terms = [Terms.of(self.covariates), Terms.of(self.doubling_covariates)]
         scans = Scans.of(cohort, self.score, *terms)
         refuse_clusters(cohort, "A calcium model")
@@ -73,11 +72,15 @@ class CalciumStudy(Study):
         return {}
 
     @property
-    def variables(self) -> list[str]:
-        return [self.score, *self.covariates, *(self.doubling_covariates or [])]
+    def responses(self) -> list[str]:
+        return [self.score]
+
+    @property
+    def factors(self) -> list[str]:
+        return [*self.covariates, *(self.doubling_covariates or [])]
 
     def support(self, cohort: Cohort) -> tuple[list[str], list[str]]:
-        scans = Scans.of(cohort, self.score, Terms.of(self.variables[1:]))
+        scans = Scans.of(cohort, self.score, Terms.of(self.factors))
         repeated = (np.bincount(scans.person) > 1).sum()
         return [
             *scans.sample.describe(),

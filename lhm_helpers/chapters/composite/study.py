@@ -5,17 +5,15 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from lhm_helpers.cohort.cohort import Cohort
-from lhm_helpers.cohort.columns import as_labels
 from lhm_helpers.cohort.design import Terms
 from lhm_helpers.composite.fit import CompositeFit, Settings, check_settings, fit_composite
 from lhm_helpers.composite.predictors import Problem
 from lhm_helpers.errors import InputError, require_choice, without_fit_warnings
-from lhm_helpers.study.file import Names, Study
+from lhm_helpers.study.data import Names
+from lhm_helpers.study.file import Study
 
 
 class CompositeStudy(Study):
-    """Each key's docstring goes into the book's reference, and into what `lhm init` writes."""
-
     needs: ClassVar[tuple[str, ...]] = ()
     uses: ClassVar[tuple[str, ...]] = ("id", "time")
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
@@ -31,8 +29,6 @@ class CompositeStudy(Study):
     """Those outcomes in which a higher value is better"""
     predictors: Names = Field(default_factory=list)
     """Numbers or categories. They may change between visits."""
-    categories: Names = Field(default_factory=list)
-    """Those predictors whose numbers are codes of unordered groups"""
     spline: dict[str, int] = Field(default_factory=dict)
     """Degrees of freedom, 2 to 10, for a predictor, as `{age: 3}`"""
     ordinal: dict[str, Names] = Field(default_factory=dict)
@@ -45,15 +41,6 @@ class CompositeStudy(Study):
     """Of the cross-validation, 2 to 20"""
     as_published: bool = False
     """Independent errors of sd 0.908, and positive loadings"""
-
-    def read(self) -> Cohort:
-        """The study's cohort, with the numbers in `categories` as labels."""
-        cohort = super().read()
-        for name in self.categories:
-            require_choice("categories", name, self.predictors)
-            labels = as_labels(cohort.column(name)).astype("category")
-            cohort = cohort.with_column(cohort.heading(name), labels.array)
-        return cohort
 
     @property
     def terms(self) -> Terms:
@@ -73,11 +60,11 @@ class CompositeStudy(Study):
             return fit_composite(cohort, self.outcomes, self.terms, **options)
 
     def obstacles(self, cohort: Cohort) -> dict[str, str]:
-        for name, freedom in self.spline.items():
+        for name, degrees in self.spline.items():
             require_choice(
                 "spline", name, [each for each in self.predictors if each not in self.categories]
             )
-            if not 2 <= freedom <= 10:
+            if not 2 <= degrees <= 10:
                 raise InputError(f"The spline of {name!r} needs from 2 to 10 degrees of freedom.")
         clock = cohort.roles.get("time")
         self.check_factors(
@@ -92,8 +79,16 @@ class CompositeStudy(Study):
         return {}
 
     @property
-    def variables(self) -> list[str]:
-        return [*self.outcomes, *self.predictors, *self.ordinal]
+    def responses(self) -> list[str]:
+        return self.outcomes
+
+    @property
+    def factors(self) -> list[str]:
+        return self.predictors
+
+    @property
+    def groupings(self) -> list[str]:
+        return list(self.ordinal)
 
     def support(self, cohort: Cohort) -> tuple[list[str], list[str]]:
         problem = self.problem(cohort)

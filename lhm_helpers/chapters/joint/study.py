@@ -13,14 +13,20 @@ from lhm_helpers.errors import InputError, require_choice
 from lhm_helpers.joint.scan import Recipe, marker_names
 from lhm_helpers.joint.transforms import transformed
 from lhm_helpers.numerics.uncertainty import FEW_CLUSTERS, FEWEST_DRAWS, MOST_DRAWS
-from lhm_helpers.study.file import Names, Study, Times
+from lhm_helpers.study.data import Names, Times
+from lhm_helpers.study.file import Study
 
 
 class JointStudy(Study):
-    """Each key's docstring goes into the book's reference, and into what `lhm init` writes."""
-
     needs: ClassVar[tuple[str, ...]] = ROLES
-    uses: ClassVar[tuple[str, ...]] = ("entry", "cluster", "age", "age_at_entry")
+    uses: ClassVar[tuple[str, ...]] = (
+        "competing",
+        "competing_time",
+        "entry",
+        "cluster",
+        "age",
+        "age_at_entry",
+    )
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
         "joint": ("association", "knots"),
         "prediction": ("landmark", "horizon"),
@@ -106,7 +112,7 @@ class JointStudy(Study):
     def obstacles(self, cohort: Cohort) -> dict[str, str]:
         marker_names(cohort, self.markers)
         refuse_roles(cohort, self.markers)
-        self.check_factors(cohort, [*self.covariates, *self.hazard_columns, *self.strata, *self.by])
+        self.check_factors(cohort, [*self.factors, *self.strata])
         Recipe.of(cohort, self.trajectory, self.hazard, transform=self.transform, **self.options)
         require_choice("featured", self.marker, self.markers)
         for name in self.spline:
@@ -127,8 +133,16 @@ class JointStudy(Study):
         return found
 
     @property
-    def variables(self) -> list[str]:
-        return [*self.markers, *self.covariates, *self.hazard_columns, *self.strata, *self.by]
+    def responses(self) -> list[str]:
+        return self.markers
+
+    @property
+    def factors(self) -> list[str]:
+        return [*self.covariates, *self.hazard_columns, *self.by]
+
+    @property
+    def groupings(self) -> list[str]:
+        return self.strata
 
     def support(self, cohort: Cohort) -> tuple[list[str], list[str]]:
         events, problems = [], []

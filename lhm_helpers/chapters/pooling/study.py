@@ -17,15 +17,14 @@ from lhm_helpers.errors import InputError, without_fit_warnings
 from lhm_helpers.pooling import imputation
 from lhm_helpers.pooling.fit import fit_pooled, prepare
 from lhm_helpers.pooling.fitted import PooledFit
-from lhm_helpers.study.file import Names, Study, Times
+from lhm_helpers.study.data import Names, Times
+from lhm_helpers.study.file import Study
 from lhm_helpers.tasks import Store
 
 _MODEL_KEYS = {"markers", "covariates", "trends", "breaks", "log", "check_units", "as_published"}
 
 
 class PoolingStudy(Study):
-    """Each key's docstring goes into the book's reference, and into what `lhm init` writes."""
-
     needs: ClassVar[tuple[str, ...]] = ("id", "study", "age")
     uses: ClassVar[tuple[str, ...]] = ()
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
@@ -86,17 +85,19 @@ class PoolingStudy(Study):
         """Changes that spare one file the options which are meant only for others."""
         others = set().union(*map(options_used, every)) - options_used(path)
         changes: dict[str, Any] = dict.fromkeys(others)
-        if isinstance(self.missing, dict):
+        declared = {"missing": self.missing, "real": self.real}
+        by_column = {key: codes for key, codes in declared.items() if isinstance(codes, dict)}
+        if by_column or self.categories:
             foreign = set().union(*map(self._names_in, every)) - self._names_in(path)
-            changes["missing"] = {
-                name: codes for name, codes in self.missing.items() if plain(name) not in foreign
-            }
+            changes["categories"] = [name for name in self.categories if plain(name) not in foreign]
+            for key, codes in by_column.items():
+                changes[key] = {name: codes[name] for name in codes if plain(name) not in foreign}
         return changes
 
     def _names_in(self, path: Path) -> set[str]:
         wanted = [name for name in self.columns.model_dump().values() if name]
         headings = read_file(path, wanted, self.encoding, self.sheet, None).frame.columns
-        return {name for heading in headings for name in names_of(str(heading), self.wide)}
+        return set().union(*names_of(list(map(str, headings)), self.wide).values())
 
     def fit(self, cohort: Cohort, store: Store = None, **changes: Any) -> PooledFit:
         """The study's fit, with these options changed. Its caller must look at its status."""
@@ -105,7 +106,7 @@ class PoolingStudy(Study):
             return fit_pooled(cohort, store=store, **options | changes)
 
     def obstacles(self, cohort: Cohort) -> dict[str, str]:
-        self.check_factors(cohort, [*self.covariates, *self.trends])
+        self.check_factors(cohort, self.factors)
         sample, scaling, _ = prepare(cohort, **self.model_dump(include=_MODEL_KEYS))
         ages = age_at_visits(sample.cohort, np.ones(len(sample.person), bool))
         imputation.require_covered(np.array(self.impute_ages), ages)
@@ -117,8 +118,12 @@ class PoolingStudy(Study):
         return {}
 
     @property
-    def variables(self) -> list[str]:
-        return [*self.markers, *self.covariates, *self.trends]
+    def responses(self) -> list[str]:
+        return self.markers
+
+    @property
+    def factors(self) -> list[str]:
+        return [*self.covariates, *self.trends]
 
     def support(self, cohort: Cohort) -> tuple[list[str], list[str]]:
         sample, _, model = prepare(cohort, **self.model_dump(include=_MODEL_KEYS))

@@ -15,7 +15,8 @@ from lhm_helpers.numerics.uncertainty import FEW_CLUSTERS, FEWEST_DRAWS, MOST_DR
 from lhm_helpers.prediction.scoring import Scorer
 from lhm_helpers.stroke.fit import MOST_MARKERS, recorded_waves
 from lhm_helpers.stroke.pipeline import Plan
-from lhm_helpers.study.file import Names, Study, Times
+from lhm_helpers.study.data import Names, Times
+from lhm_helpers.study.file import Study
 
 
 def _tidy(time: float) -> float:
@@ -24,10 +25,8 @@ def _tidy(time: float) -> float:
 
 
 class StrokeStudy(Study):
-    """Each key's docstring goes into the book's reference, and into what `lhm init` writes."""
-
     needs: ClassVar[tuple[str, ...]] = ROLES
-    uses: ClassVar[tuple[str, ...]] = ("entry", "cluster")
+    uses: ClassVar[tuple[str, ...]] = ("competing", "competing_time", "entry", "cluster")
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
         "model": (),
         "scores": ("folds", "repeats"),
@@ -110,8 +109,12 @@ class StrokeStudy(Study):
         return {}
 
     @property
-    def variables(self) -> list[str]:
-        return [*self.markers, *self.covariates, *self.candidates]
+    def responses(self) -> list[str]:
+        return self.markers
+
+    @property
+    def factors(self) -> list[str]:
+        return [*self.covariates, *self.candidates]
 
     def support(self, cohort: Cohort) -> tuple[list[str], list[str]]:
         plan, facts, problems = self.plan(cohort), [], []

@@ -1,114 +1,121 @@
-"""Columns of dates, as years since each person's origin."""
+"""Columns of dates, as day numbers. Which of the day and the month comes first is never guessed."""
 
 import re
-from collections.abc import Mapping
-from datetime import date
+from contextlib import suppress
+from datetime import date, datetime
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
+from dateutil import parser
 
+from lhm_helpers.cohort import columns
 from lhm_helpers.errors import InputError
 
-ORDERS = ("dmy", "mdy")
-_DAYS_A_YEAR = 365.25
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_PART = r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
-_DATE = re.compile(
-    rf"(?:[a-z]+day,? )?{_PART}(?:[-./, ]+|(?=[a-z])){_PART}(?:[-./, ]+|(?<=[a-z])){_PART}\.?"
-    r"(?:[ t:,]+(\d{1,2}):(\d\d)(?::(\d\d)(?:\.\d+)?)? ?([ap]m)? ?(?:z|utc|[+-]\d\d(?::?\d\d)?)?)?"
-)
+ORDERS = ("dmy", "mdy", "ymd")
+_BEFORE_THE_TIME = re.compile(r"(?:[ :,]+|(?<=\d)T)(?=\d{1,2}:\d\d)")
+_SECONDS_A_DAY = 86_400
+_FIRST_SHORT_YEAR = date(1932, 1, 1).toordinal()
 
 
-def _parts(cell: object) -> re.Match[str] | None:
-    return _DATE.fullmatch(str(cell).casefold())
+def _has_short_year(day: str) -> bool:
+    return re.search(r"\d{4}", day) is None
+
+
+@lru_cache(maxsize=2**17)
+def _day(text: str, order: str) -> date | None:
+    """The date that some text spells, in this order if it is all digits and the year is not first.
+
+    A year of two digits is the latest such year that has begun.
+    """
+    numbers, short = re.findall(r"\d+", text), _has_short_year(text)
+    found = None
+    with suppress(ValueError, OverflowError):
+        if any(map(str.isalpha, text)):
+            found = parser.parse(text, dayfirst=True) if len(numbers) == 2 else None
+        elif text.isdigit() and len(text) in (7, 8):
+            order = "ymd" if int(text[-4:-2]) <= 12 else order
+            found = datetime.strptime(text.zfill(8), _layout(order, "", short))
+            found = found if found.year >= 1800 else None
+        elif len(numbers) == 3:
+            order = "ymd" if len(numbers[0]) == 4 else order
+            found = datetime.strptime("-".join(numbers), _layout(order, "-", short))
+    if found is not None and short and found.year > date.today().year:
+        return found.replace(year=found.year - 100)
+    return found
+
+
+def _layout(order: str, between: str, short_year: bool) -> str:
+    layout = between.join(f"%{part}" for part in order)
+    return layout if short_year else layout.replace("y", "Y")
+
+
+@lru_cache(maxsize=2**17)
+def _part_of_day(text: str) -> float:
+    """A time zone is ignored."""
+    try:
+        time = parser.parse(text, ignoretz=True)
+    except (ValueError, OverflowError):
+        return np.nan
+    return (3600 * time.hour + 60 * time.minute + time.second) / _SECONDS_A_DAY
+
+
+def _days(cells: pd.Index, order: str) -> np.ndarray:
+    """Days since the year 1, with NaN for what is no date in this order."""
+    days = np.full(len(cells), np.nan)
+    for k, cell in enumerate(cells.tolist()):
+        text, *time = _BEFORE_THE_TIME.split(cell, maxsplit=1)
+        if day := _day(text, order):
+            days[k] = day.toordinal() + sum(map(_part_of_day, time))
+    return days
 
 
 def holds_dates(column: pd.Series) -> bool:
-    """Whether most of a column's different values look like dates."""
-    if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_timedelta64_dtype(column):
+    """Whether most of a column's different values are dates. 20190325 is one."""
+    if pd.api.types.is_datetime64_any_dtype(column):
+        return True
+    cells = column.dropna().head(5000)
+    if not columns.is_text(cells) and not cells.between(1e6, 1e8).any():
         return False
-    cells = column.dropna().unique()[:200]
-    return 2 * sum(_parts(cell) is not None for cell in cells) > len(cells)
+    sample = pd.Index(columns.as_labels(cells).dropna().unique()[:50])
+    is_date = np.isfinite([_days(sample, order) for order in ORDERS]).any(axis=0)
+    return bool(2 * is_date.sum() > len(sample))
 
 
-def _days(cell: object, order: str) -> float:
-    """Days since the year 1, or NaN if the cell is no date in this order.
-
-    A time zone is ignored.
-    """
-    if (found := _parts(cell)) is None:
-        return np.nan
-    first, second, third, hour, minute, seconds, half = found.groups()
-    if first.isdigit() and len(first) == 4:
-        year, month, day = first, second, third
-    elif first.isalpha() or (order == "mdy" and second.isdigit()):
-        month, day, year = first, second, third
-    else:
-        day, month, year = first, second, third
-    try:
-        whole = date(
-            int(year), int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1, int(day)
-        )
-    except ValueError:
-        return np.nan
-    hours = int(hour or 0) % (12 if half else 24) + 12 * (half == "pm")
-    clock = (3600 * hours + 60 * int(minute or 0) + int(seconds or 0)) / 86_400
-    return whole.toordinal() + clock if len(year) == 4 else np.nan
+def has_short_years(column: pd.Series) -> bool:
+    cells = columns.as_labels(column).dropna().unique()
+    return any(_has_short_year(_BEFORE_THE_TIME.split(cell)[0]) for cell in cells)
 
 
 def as_days(column: pd.Series, order: str | None) -> pd.Series:
-    """A column of dates as day numbers.
-
-    Without `order`, its own dates must settle day against month.
-    """
-    place, cells = pd.factorize(column)
-    readings = [
-        np.array([_days(cell, each) for cell in cells]) for each in ([order] if order else ORDERS)
-    ]
-    possible = [each for each in readings if not np.isnan(each).any()]
+    """A column of dates as day numbers. Without `order`, its own dates must settle that."""
+    if pd.api.types.is_datetime64_any_dtype(column):
+        seconds = column.dt.tz_localize(None).to_numpy("datetime64[s]") - np.datetime64("0001")
+        days = seconds / np.timedelta64(1, "D") + 1
+        return pd.Series(days, column.index, name=column.name)
+    place, cells = pd.factorize(columns.as_labels(column))
+    readings = {each: _days(cells, each) for each in ([order] if order else ORDERS)}
+    possible = {each: days for each, days in readings.items() if np.isfinite(days).all()}
     if not possible:
+        nearest = min(readings.values(), key=lambda days: np.isnan(days).sum())
+        within = f" in the order {order}" if order else ", or it mixes day-first with month-first"
         raise InputError(
-            f"Column {column.name!r} has cells that are not "
-            f"dates{f' in the order {order}' * bool(order)}, or "
-            "it mixes day-first with month-first. A year needs all four "
-            "digits. 2020-01-31 is always safe.",
-            cells[np.isnan(min(readings, key=lambda each: np.isnan(each).sum()))],
+            f"Column {column.name!r} has cells that are not dates{within}. Correct them, or list "
+            "them under `missing`. 2020-01-31 is always safe.",
+            cells[np.isnan(nearest)],
             "Found",
         )
-    if (doubtful := possible[0] != possible[-1]).any():
+    # 31/03/19 is not year first: that would be a year still to come, or one before 1932.
+    if len(possible) > 1 and "ymd" in possible and (possible["ymd"] < _FIRST_SHORT_YEAR).any():
+        del possible["ymd"]
+    first, *others = possible.values()
+    doubtful = (first != np.reshape(others, (len(others), len(first)))).any(axis=0)
+    if doubtful.any():
+        what = "the day or the month" if "ymd" not in possible else "the day, the month or the year"
         raise InputError(
-            f"Nothing in column {column.name!r} shows whether the day or the month comes first. "
-            "Set date_order to dmy or mdy.",
+            f"Nothing in column {column.name!r} shows whether {what} comes first. "
+            f"Set date_order to one of: {', '.join(possible)}.",
             cells[doubtful][:3],
             "Such as",
         )
-    return pd.Series(np.append(possible[0], np.nan)[place], column.index, name=column.name)
-
-
-def as_years(
-    clocks: Mapping[str, pd.Series], person: np.ndarray, order: str | None
-) -> tuple[dict[str, pd.Series], str]:
-    """The columns in the roles `time`, `event_time` and `entry` as years, and what they count from.
-
-    That is the `origin` column, or else the entry, or else each person's first visit.
-    """
-    for column in clocks.values():
-        if not holds_dates(column):
-            raise InputError(
-                f"Column {column.name!r} does not hold dates, but it shares a clock with one that "
-                "does, or an origin is named. Give them all as dates, or all as numbers."
-            )
-    days = {role: as_days(column, order) for role, column in clocks.items()}
-    role = next((role for role in ("origin", "entry", "time") if role in days), None)
-    if role is None:
-        raise InputError("Dates of events need something to count from. Name an origin column.")
-    earliest = days[role].groupby(person).transform("min")
-    if role == "origin" and (days[role] > earliest).any():
-        raise InputError(
-            f"Column {clocks[role].name!r} differs between the rows of "
-            "one person. Give each one origin."
-        )
-    start = "first visit" if role == "time" else repr(clocks[role].name)
-    return {
-        role: (each - earliest) / _DAYS_A_YEAR for role, each in days.items() if role != "origin"
-    }, start
+    return pd.Series(np.append(first, np.nan)[place], column.index, name=column.name)

@@ -1,4 +1,4 @@
-"""From a study's own event codes to censored, event and competing event."""
+"""Each person's outcome: from a study's own codes and columns to censored, event or competing."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,6 +7,7 @@ import pandas as pd
 
 from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.cohort import CENSORED, COMPETING, EVENT
+from lhm_helpers.cohort.times import at_or_before
 from lhm_helpers.errors import InputError, listing
 
 Code = str | float
@@ -21,11 +22,15 @@ def _spelling(code: object) -> str:
 
 
 def code_events(
-    column: pd.Series, event: Codes, competing: Codes, labels: Mapping[object, str] | None = None
+    column: pd.Series,
+    event: Codes,
+    competing: Codes,
+    labels: Mapping[object, str] | None = None,
+    own_option: str = "event_value",
 ) -> tuple[np.ndarray, list[str]]:
     """The status in each row (NaN for a gap), and a note of the codes taken as censoring.
 
-    A code may be given by its label in `labels`.
+    A code may be given by its label in `labels`. `own_option` is the name that `event` goes by.
     """
     by_label = {_spelling(label): code for code, label in (labels or {}).items()}
     index, cells = pd.factorize(column)
@@ -42,7 +47,7 @@ def code_events(
 
     status: dict[str, int] = {}
     for option, codes, meaning in [
-        ("event_value", event, EVENT),
+        (own_option, event, EVENT),
         ("competing_value", competing, COMPETING),
     ]:
         if codes is None:
@@ -62,3 +67,61 @@ def code_events(
     others = sorted(set(found) - set(status))
     notes = [f"Codes of {column.name!r} taken as censored: {listing(others)}."] if others else []
     return np.array([*(status.get(code, CENSORED) for code in found), np.nan])[index], notes
+
+
+def with_competing(
+    people: pd.DataFrame, roles: Mapping[str, str]
+) -> tuple[pd.DataFrame, list[str]]:
+    """One `event` and `event_time` each, from a competing event in its own columns, and a note.
+
+    Whichever comes first counts, and the event wins a tie. Someone without the event is followed
+    until their `event_time`, or if they have none, until their `competing_time`.
+    """
+    struck, other = people["event"] == EVENT, people["competing"] == EVENT
+    when = people.get("competing_time", people["event_time"])
+    end = people["event_time"].where(struck, people["event_time"].fillna(when))
+    impossible = struck & other & at_or_before(when, end) & ~at_or_before(end, when)
+    if impossible.any():
+        raise InputError(
+            f"{roles['event']!r} comes after {roles['competing']!r}, which rules it out. Correct "
+            f"the times, or set {roles['event']!r} to 0 for these people.",
+            people["id"][impossible],
+        )
+    competes = other & (people["event"] == CENSORED) & at_or_before(when, end)
+    unknown = ~struck & (people["competing"].isna() | (other & when.isna()))
+    later = (other & (people["event"] == CENSORED) & ~competes & ~unknown).sum()
+    note = (
+        f"{later:,} people had {roles['competing']!r} after their {roles['event_time']!r}, and are "
+        f"censored at that time. If they were followed for {roles['event']!r} until the end, "
+        f"leave their {roles['event_time']!r} empty."
+    )
+    combined = people.assign(
+        event=people["event"].mask(competes, COMPETING),
+        event_time=end.mask(competes, when),
+        competing=np.where(unknown, np.nan, 0.0),
+    )
+    return combined, [note] if later else []
+
+
+def refuse_one_sided_gaps(people: pd.DataFrame, roles: Mapping[str, str]) -> None:
+    """Refuse gaps that go with the outcome, since setting those people aside would distort it."""
+    for role in {"event", "competing"}.intersection(people):
+        blank = people[role].isna()
+        if blank.mean() > 0.1 and not blank.all() and not (people[role] == CENSORED).any():
+            raise InputError(
+                f"{roles[role]!r} is filled in only for people who had it. Put 0 for the others, "
+                "or remove those whose outcome is unknown."
+            )
+
+
+def refuse_one_sided_times(people: pd.DataFrame, roles: Mapping[str, str]) -> None:
+    """The same, for a time of follow-up that only those with the event have, or only the others."""
+    known = people.dropna(subset="event")
+    lacking = known["event_time"].isna().groupby(known["event"] == CENSORED).mean()
+    if len(lacking) == 2 and lacking.max() > 0.5 > lacking.min():
+        who = "Everyone" if lacking.max() == 1 else "Over half of the group"
+        side = "without" if lacking.idxmax() else "with"
+        raise InputError(
+            f"{who} {side} the event lacks an end of follow-up in {roles['event_time']!r}. Give "
+            "the time of the event for those who had it, and of the last contact for the others."
+        )

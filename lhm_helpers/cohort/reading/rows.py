@@ -1,34 +1,31 @@
 """A table's rows as they are checked: whose they are, and which have been set aside."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.reading.table import Table
-from lhm_helpers.cohort.reading.wide import WAVE
 from lhm_helpers.errors import InputError
 
 
 class Rows:
     """A table's rows that are still in use, whose they are, and a record of the others."""
 
-    def __init__(self, table: Table, kind: str, named: dict[str, str]) -> None:
+    def __init__(self, table: Table, kind: str, named: Mapping[str, str]) -> None:
         self.cells, self.name, self.kind = table.cells, table.name, kind
         self.keys = [self.heading(named[role]) for role in ("study", "id") if role in named]
-        self.record: list[pd.DataFrame] = []
+        self.record = [table.set_aside.assign(table=kind)]
         self.person = np.arange(len(self.cells))
         self.ids = pd.Series(self.cells.index, index=self.cells.index)
         if "id" in named:
             self.ids = self.cells[self.keys[-1]]
         self.drop(self.cells[self.keys].isna().any(axis="columns"), "no id")
         if "id" in named:
-            if columns.is_text(self.ids):
-                own = self.cells.drop(columns=WAVE, errors="ignore")
-                alone = own.count(axis="columns") < min(2, own.shape[1])
-                words = self.ids.astype("str").str.casefold().str.removesuffix(":")
-                totals = words.isin(["total", "totals", "mean", "average", "median"])
-                totals |= words.isin(["sd", "min", "max"]) & totals.any()
-                self.drop(alone | totals, "a note or a row of totals")
+            _refuse_rounded(self.ids, self.name)
+            if "study" in named:
+                self.cells[self.keys[0]] = columns.in_one_case(self.cells[self.keys[0]])
             self.cells[self.keys[-1]] = self.ids = _natural_ids(self.ids, self.name)
             self.person = self.cells.groupby(self.keys, observed=True).ngroup().to_numpy()
 
@@ -45,7 +42,7 @@ class Rows:
             self.person = self.person[~mask]
 
     def set_aside(self) -> pd.DataFrame:
-        return pd.concat(self.record, ignore_index=True)
+        return pd.concat(self.record, ignore_index=True)[["table", "row", "id", "reason"]]
 
     def labels(self) -> pd.MultiIndex:
         return pd.MultiIndex.from_arrays([columns.as_labels(self.cells[key]) for key in self.keys])
@@ -81,7 +78,7 @@ class Rows:
         facts = facts.iloc[subjects.labels().get_indexer(self.labels())].set_axis(self.cells.index)
         for heading in facts.columns.intersection(self.cells.columns):
             both = facts[heading].notna() & self.cells[heading].notna()
-            clash = both & (facts[heading].astype(object) != self.cells[heading].astype(object))
+            clash = both & (_comparable(facts[heading]) != _comparable(self.cells[heading]))
             if clash.any():
                 raise InputError(
                     f"Column {heading!r} is in both {self.name} and {subjects.name}, and they "
@@ -94,8 +91,31 @@ class Rows:
         self.name = f"{self.name} and {subjects.name}"
 
 
+def _comparable(column: pd.Series) -> pd.Series:
+    return (column.astype("str").str.lower() if columns.is_text(column) else column).astype(object)
+
+
 def _loosely(ids: pd.Series) -> pd.Series:
     return columns.as_labels(ids).str.casefold().str.lstrip("0").str.removesuffix(".0")
+
+
+def _refuse_rounded(ids: pd.Series, source: str) -> None:
+    """Refuse ids that have lost their last digits, so that several people may share one."""
+    distinct = ids.drop_duplicates()
+    if pd.api.types.is_float_dtype(distinct):
+        lost = distinct.abs() >= (2**24 if distinct.dtype.itemsize == 4 else 2**53)
+    elif distinct.dtype == "str":
+        # A spreadsheet shows 1.23457E+11, and keeps 15 digits. R's 1e+05 is exact.
+        shown = distinct.str.fullmatch(r"\d([.,]\d{0,5})?(E\+\d+|e\+(1[1-9]|[2-9]\d))")
+        lost = shown | distinct.str.fullmatch(r"\d{15}0+").all()
+    else:
+        return
+    if lost.any():
+        raise InputError(
+            f"The ids in {source} have been rounded, as a spreadsheet rounds long numbers, so "
+            "different people may share one. Export them again, as text.",
+            distinct[lost],
+        )
 
 
 def _natural_ids(ids: pd.Series, source: str) -> pd.Series:

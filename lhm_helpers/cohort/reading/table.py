@@ -1,19 +1,25 @@
 """One table, from a file or a frame, with tidy headings and typed cells."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from lhm_helpers.cohort import columns
-from lhm_helpers.cohort.reading import codes
-from lhm_helpers.cohort.reading.formats import Cells, options_used, read_file
+from lhm_helpers.cohort.reading.declared import Declared
+from lhm_helpers.cohort.reading.formats import options_used, read_file
+from lhm_helpers.cohort.reading.frames import is_frame, read_frame
+from lhm_helpers.cohort.reading.labels import labelled
+from lhm_helpers.cohort.reading.margins import not_data
+from lhm_helpers.cohort.reading.numbers import as_numbers, decimal_marks, widened
 from lhm_helpers.cohort.reading.wide import names_of
-from lhm_helpers.errors import InputError, suggestion
+from lhm_helpers.errors import InputError, listing
 
 type Source = str | PathLike[str] | pd.DataFrame
+LABEL_ROLES = ("id", "study", "cluster")
 
 
 @dataclass(frozen=True)
@@ -23,121 +29,146 @@ class Reading:
     encoding: str | None = None
     sheet: str | None = None
     catalog: Path | None = None
-    missing: Sequence[str | float] | Mapping[str, Sequence[str | float]] = ()
+    missing: Declared = field(default_factory=lambda: Declared("missing", ()))
     detection_limits: str | None = None
     value_labels: bool = True
-    wide: Sequence[str] = ()
+    wide: Collection[str] = ()
+    roles: Mapping[str, str] = field(default_factory=dict)
+
+    def names(self, *roles: str) -> set[str]:
+        """In plain letters, the names of the columns in these roles, or in any."""
+        return {
+            columns.plain(self.roles[role]) for role in roles or self.roles if role in self.roles
+        }
 
 
 @dataclass(frozen=True)
 class Table:
     """Cells indexed by row number, as a spreadsheet shows it (from 0 for a frame).
 
-    `labels` has the file's label for each code of some columns.
+    Attributes:
+        labels: For some columns, the file's label for each code.
+        set_aside: The rows that are nobody's visit: `row`, `id` and `reason`.
     """
 
     cells: pd.DataFrame
     name: str
-    notes: list[str] = field(default_factory=list)
-    labels: dict[str, dict[object, str]] = field(default_factory=dict)
+    notes: list[str]
+    labels: dict[str, dict[Any, str]]
+    set_aside: pd.DataFrame
 
 
-def _tidied(column: pd.Series, is_label: bool) -> pd.Series:
-    """Text trimmed and its gaps emptied.
-
-    Declared categories keep their order, unless they are ids.
-    """
-    if isinstance(column.dtype, pd.CategoricalDtype) and columns.is_text(column.cat.categories):
-        order = columns.as_labels(column.cat.categories.to_series()).dropna().unique()
-        return columns.as_labels(column).astype("str" if is_label else pd.CategoricalDtype(order))
-    return columns.as_labels(column) if column.dtype in ("str", "string", "object") else column
-
-
-def read_table(
-    source: Source, kind: str, wanted: Collection[str], labels: Collection[str], reading: Reading
-) -> Table:
-    """Read a table.
-
-    The columns in `wanted` help to find the header, and keep their codes. Those in `labels` stay
-    text.
-    """
-    if isinstance(source, pd.DataFrame):
-        name = f"the {kind} table"
-        named_index = [level for level in source.index.names if level and level not in source]
-        raw = Cells(
-            (source.reset_index(named_index) if named_index else source).reset_index(drop=True),
-            typed=True,
-        )
+def read_table(source: Source, kind: str, reading: Reading) -> Table:
+    """Read the "visits" or the "subjects" table."""
+    if isinstance(source, str | PathLike):
+        path, wanted = Path(source), list(reading.roles.values())
+        raw = read_file(path, wanted, reading.encoding, reading.sheet, reading.catalog)
+        name = path.name
     else:
-        name = Path(source).name
-        raw = read_file(Path(source), wanted, reading.encoding, reading.sheet, reading.catalog)
-    cells = raw.frame.set_axis([str(heading).strip() for heading in raw.frame], axis="columns")
-    cells = cells.loc[:, cells.columns != ""]
-    if cells.columns.has_duplicates:
-        twice = cells.columns[cells.columns.duplicated()][0]
-        raise InputError(f"Two columns of {name} are called {twice!r}. Rename one.")
+        raw, name = read_frame(source), f"the {kind} table"
+    cells = _tidied(raw.frame, name, reading.names(*LABEL_ROLES))
+    ids = None
+    if "id" in reading.roles:
+        ids = cells[columns.find_column(cells.columns, reading.roles["id"], name)]
+    reasons = not_data(cells, ids, name)
+    reasons = reasons[reasons != ""]
+    whose = reasons.index if ids is None else ids[reasons.index].to_numpy(object)
+    set_aside = pd.DataFrame({"row": reasons.index, "id": whose, "reason": reasons.to_numpy(str)})
+    if len(reasons):
+        cells = cells.drop(index=reasons.index)
 
-    stay, roles = ({columns.plain(name) for name in names} for names in (labels, wanted))
-    typed = {
-        heading: _tidied(column, columns.plain(heading) in stay)
-        for heading, column in cells.items()
-    }
-    free = [heading for heading in typed if columns.plain(heading) not in stay]
-    words, decimal = [heading for heading in free if typed[heading].dtype == "str"], "."
-    if not raw.typed:
-        decimal = columns.decimal_mark((typed[each] for each in words), name, raw.separator == ",")
-    emptied, limited, meanings = {}, {}, raw.labels if reading.value_labels else {}
-    for heading, column in typed.items():
-        names, own = names_of(heading, reading.wide), meanings.get(heading, {})
-        declared = codes.declared(reading.missing, names, heading in free)
-        column, emptied[heading] = codes.without_missing(column, declared, decimal, own)
-        # Text among real numbers follows no locale, so a comma in it could mean anything.
-        if heading in words and not (raw.typed and column.str.contains(",").any()):
-            column, limited[heading] = codes.as_numbers(column, decimal, reading.detection_limits)
-        if own and heading in free:
-            column = codes.labelled(column, own, keep_codes=bool(names & roles))
-        typed[heading] = column
-    cells = pd.DataFrame(typed, cells.index).dropna(how="all")
+    labels = raw.labels if reading.value_labels else {}
+    cells, notes = _typed(cells, name, raw.separator, labels, reading)
+    return Table(cells, name, [*raw.notes, *notes], labels, set_aside)
+
+
+def _tidied(frame: pd.DataFrame, source: str, label_columns: set[str]) -> pd.DataFrame:
+    """Headings and text trimmed, gaps emptied, and no empty rows."""
+    tidy = {}
+    for given, column in frame.items():
+        heading = str(given).strip()
+        if heading in tidy:
+            raise InputError(f"Two columns of {source} are called {heading!r}. Rename one.")
+        if isinstance(column.dtype, pd.CategoricalDtype) and columns.is_text(column.cat.categories):
+            order = columns.as_labels(column.cat.categories.to_series()).dropna().unique()
+            column = columns.as_labels(column)
+            if columns.plain(heading) not in label_columns:
+                column = column.astype(pd.CategoricalDtype(order))
+        elif isinstance(column.dtype, pd.StringDtype) or column.dtype == object:
+            column = columns.as_labels(column)
+        elif column.dtype.name.lower() == "float32" and columns.plain(heading) not in label_columns:
+            column = widened(column)
+        if heading:
+            tidy[heading] = column.array
+    cells = pd.DataFrame(tidy, frame.index, copy=False).dropna(how="all")
     if cells.empty:
-        raise InputError(f"There are no rows of data in {name}.")
-    notes = codes.counted(f"Cells of {name} with a code for missing", emptied)
-    notes += codes.counted(
-        f"Cells of {name} beyond a detection limit ({reading.detection_limits})", limited
-    )
-    return Table(cells, name, notes, meanings)
+        raise InputError(f"There are no rows of data in {source}.")
+    return cells
+
+
+def _typed(
+    cells: pd.DataFrame,
+    source: str,
+    separator: str | None,
+    labels: Mapping[str, Mapping[Any, str]],
+    reading: Reading,
+) -> tuple[pd.DataFrame, list[str]]:
+    """Each column as numbers or categories if it is that, less its codes for missing."""
+    names, missing = names_of(cells.columns, reading.wide), reading.missing
+    label_columns, role_columns = reading.names(*LABEL_ROLES), reading.names()
+    stay = {heading for heading in cells if columns.plain(heading) in label_columns}
+    with_role = {heading for heading in cells if names[heading] & role_columns}
+    emptied, limited = dict.fromkeys(cells, 0), {}
+
+    def without_codes(heading: str, column: pd.Series) -> pd.Series:
+        left = missing.emptied(column, names[heading], heading in stay, labels.get(heading, {}))
+        if left is not column:
+            emptied[heading] += column.count() - left.count()
+        return left
+
+    typed = {heading: without_codes(heading, column) for heading, column in cells.items()}
+    text = {name: each for name, each in typed.items() if each.dtype == "str" and name not in stay}
+    for heading, mark in decimal_marks(text, separator, with_role).items():
+        if mark is not None:
+            column, limited[heading] = as_numbers(text[heading], mark, reading.detection_limits)
+            typed[heading] = without_codes(heading, column)
+    for heading in (labels.keys() & typed.keys()) - stay:
+        codes = missing.other_labels(labels[heading], names[heading])
+        typed[heading] = labelled(typed[heading], codes, keep_codes=heading in with_role)
+
+    notes = _counted(f"Cells of {source} with a code for missing", emptied)
+    rule = reading.detection_limits
+    notes += _counted(f"Cells of {source} beyond a detection limit ({rule})", limited)
+    arrays = {heading: column.array for heading, column in typed.items()}
+    return pd.DataFrame(arrays, cells.index), notes
+
+
+def _counted(what: str, counts: Mapping[str, int]) -> list[str]:
+    found = [f"{count:,} in {name!r}" for name, count in counts.items() if count]
+    return [f"{what}: {listing(found)}."] if found else []
 
 
 def read_tables(
-    sources: Mapping[str, Source],
-    wanted: Collection[str],
-    labels: Collection[str],
-    reading: Reading,
-    subjects_sheet: str | None,
+    sources: Mapping[str, Source], reading: Reading, subjects_sheet: str | None
 ) -> list[Table]:
     """The "visits" table and any "subjects" table. An option that neither can use is refused."""
-    if not all(isinstance(each, str | PathLike | pd.DataFrame) for each in sources.values()):
-        raise InputError("Give one file or one frame. To join several studies, use pool_cohorts.")
-    usable = {
-        kind: set() if isinstance(source, pd.DataFrame) else options_used(Path(source))
-        for kind, source in sources.items()
-    }
+    usable: dict[str, set[str]] = {}
+    for kind, source in sources.items():
+        if isinstance(source, str | PathLike):
+            usable[kind] = options_used(Path(source))
+        elif not is_frame(source):
+            raise InputError(
+                "Give one file or one frame. Collect a lazy frame first. "
+                "To join several studies, use pool_cohorts."
+            )
     either = set().union(*usable.values())
     for option, value, used in [
         ("encoding", reading.encoding, "encoding" in either),
         ("catalog", reading.catalog, "catalog" in either),
-        ("sheet", reading.sheet, "sheet" in usable["visits"]),
+        ("sheet", reading.sheet, "sheet" in usable.get("visits", ())),
         ("subjects_sheet", subjects_sheet, "sheet" in usable.get("subjects", ())),
     ]:
         if value is not None and not used:
             raise InputError(f"{option} means nothing for this kind of file. Leave it out.")
     each = {"visits": reading, "subjects": replace(reading, sheet=subjects_sheet)}
-    tables = [
-        read_table(source, kind, wanted, labels, each[kind]) for kind, source in sources.items()
-    ]
-    headings = [heading for table in tables for heading in table.cells]
-    for name in reading.missing if isinstance(reading.missing, Mapping) else ():
-        if not any(columns.plain(name) in names_of(heading, reading.wide) for heading in headings):
-            raise InputError(
-                f"`missing` names {name!r}, which is not a column. {suggestion(name, headings)}"
-            )
-    return tables
+    return [read_table(source, kind, each[kind]) for kind, source in sources.items()]
