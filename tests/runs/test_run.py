@@ -45,7 +45,7 @@ def study(tmp_path_factory):
     frame = Process(
         people=700, visits=4, gap=3, Q=(0.01, 0.0003, 0), measurement_error=0.3
     ).simulate(31)
-    frame.loc[0, "time"] = 99
+    frame.loc[0, "time"] = frame.loc[0, "event_time"] + 1  # A row to be set aside
     table = {
         "Patient": "SECRET" + frame["id"].astype(str),
         "kin": "SECRETKIN" + (frame["id"] // 5).astype(str),
@@ -154,9 +154,7 @@ def test_each_section_needs_only_the_set_up(chapter, own_data, tmp_path):
     whole = chapters.load_notebook(find_chapter(chapter), own_data, {})
     sections = set(map(chapters.section_of, whole.cells)) - {None}
     for section in sections:
-        cells = chapters.load_notebook(
-            find_chapter(chapter), own_data, dict.fromkeys(sections - {section}, "")
-        ).cells
+        cells = [cell for cell in whole.cells if chapters.section_of(cell) in (None, section)]
         code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
         (tmp_path / f"{section}.py").write_text(code)
     command = [sys.executable, "-m", "ruff", "check", "--isolated", "--select", "F821", tmp_path]
