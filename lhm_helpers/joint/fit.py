@@ -20,6 +20,7 @@ from lhm_helpers.joint.model import PREFIXES, Model
 from lhm_helpers.joint.result import explain, tabulate
 from lhm_helpers.joint.steps import Steps
 from lhm_helpers.numerics.uncertainty import Uncertainty, jacobian
+from lhm_helpers.prediction.inputs import fitted_inputs
 
 Random = Literal["intercept", "slope"]
 
@@ -60,7 +61,10 @@ def fit_joint(
     sample, marker, terms, risk = _prepare(cohort, formula, hazard, random, as_published)
     model = Model.of(sample, marker, terms, risk, kinds, random == "slope")
     baseline = Piecewise.of(model, sample, knots, as_published)
-    fit = JointFit(f"Joint model of {model.marker.name!r}", **_fit(model, baseline, sample))
+    inputs = fitted_inputs(cohort, [marker], [model.trend, model.risk])
+    fit = JointFit(
+        f"Joint model of {marker.name!r}", inputs=inputs, **_fit(model, baseline, sample)
+    )
     fit.warn()
     return fit
 

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.joint import residuals
 from lhm_helpers.joint.baseline import Baseline, Piecewise
 from lhm_helpers.joint.model import Model
 from lhm_helpers.joint.predict import JointModel
 from lhm_helpers.joint.result import NewtonFit
+from lhm_helpers.prediction.inputs import Inputs
+from lhm_helpers.prediction.model import PredictingFit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -68,10 +69,11 @@ class SharedEffectsFit(MarkerFit):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class JointFit(MarkerFit):
+class JointFit(MarkerFit, PredictingFit):
     """The result of `fit_joint`."""
 
     baseline: Piecewise
+    inputs: Inputs
 
     @property
     def knots(self) -> np.ndarray:
@@ -88,13 +90,9 @@ class JointFit(MarkerFit):
     def predictor(self) -> JointModel:
         """The fitted model without its data."""
         self.require_converged()
-        return JointModel(self.model, self.baseline, self.point, self.uncertainty, self.nodes)
-
-    def predict_risk(
-        self, cohort: Cohort, landmark: float, horizon: float, *, intervals: bool = True
-    ) -> pd.DataFrame:
-        """The `risk` over the horizon for those still at risk, with delta-method intervals."""
-        return self.predictor.predict_risk(cohort, landmark, horizon, intervals=intervals)
+        return JointModel(
+            self.model, self.baseline, self.point, self.uncertainty, self.nodes, self.inputs
+        )
 
     def marginal_residuals(self) -> pd.DataFrame:
         """For each measurement: `id`, `time`, `fitted`, and a `residual` that should be N(0, 1)."""

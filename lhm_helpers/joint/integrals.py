@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from lhm_helpers.cohort.sample import Sample
 from lhm_helpers.joint import kernel
 from lhm_helpers.joint.baseline import Baseline, Totals
 from lhm_helpers.joint.model import PersonDesign
@@ -40,14 +39,13 @@ class Integrals:
         self,
         design: PersonDesign,
         baseline: Baseline,
-        sample: Sample,
+        measurements: np.ndarray,
         histories: Histories,
         nodes: int,
     ) -> None:
         self.design, self.model, self.baseline = design, design.model, baseline
         self.rules = normal_rule(nodes), normal_rule(nodes if self.model.random_slope else 1)
-        y = sample.y / self.model.y_scale
-        visit_features = design.features(sample.person, sample.time)
+        y, visit_features = measurements[:, -1].copy(), measurements[:, :-1].copy()
         self.blocks = [
             self._block(Histories(*(a[k : k + _BLOCK] for a in histories)), y, visit_features)
             for k in range(0, len(histories.person), _BLOCK)
@@ -110,8 +108,8 @@ class Integrals:
                 levels,
             )
             loglik = np.empty(count)
-            scores = np.zeros((count * derivatives, width))
-            hessians = np.zeros((count * derivatives, width, width))
+            scored = count if derivatives else 0
+            scores, hessians = np.zeros((scored, width)), np.zeros((scored, width, width))
             kernel.integrate(block.records, values, *self.rules, loglik, scores, hessians)
             yield block, loglik + np.append(log_levels, 0.0)[block.event_level], scores, hessians
 

@@ -30,7 +30,7 @@ class Likelihood:
         edges, everyone = sample.visit_edges, np.arange(len(sample.people))
         self.late = np.flatnonzero(~at_or_before(sample.entry, self.model.origin))
         none = np.zeros(len(self.late), int)
-        data = design, self.baseline, sample
+        data = design, self.baseline, design.measurements(sample)
         whole = Histories(everyone, edges[:-1], edges[1:], sample.exit, sample.status)
         self.observed = Integrals(*data, whole, self.nodes)
         to_entry = Histories(self.late, none, none, sample.entry[self.late], none)

@@ -126,6 +126,17 @@ class Model:
             len(self.moves) - moving, moving, root, self.causes * gamma, self.causes * alpha
         )
 
+    @property
+    def association_units(self) -> np.ndarray:
+        """One standardised unit of each association's summary, in the user's units."""
+        return self.y_scale * np.array([self.time_scale**a.time_power for a in self.associations])
+
+    @property
+    def root_units(self) -> np.ndarray:
+        """The same for the entries of L."""
+        scales = [1.0, self.time_scale, self.time_scale] if self.random_slope else [1.0]
+        return self.y_scale / np.array(scales)
+
     def design(self, sample: Sample) -> "PersonDesign":
         """The standardised covariates of a sample, which need not be the one fitted."""
         people = len(sample.people)
@@ -159,7 +170,8 @@ class Model:
 
     def root(self, point: np.ndarray) -> np.ndarray:
         """L_00, L_10 and L_11, where the standardised random effects have covariance L L'."""
-        return point[self.layout.root] if self.random_slope else point[self.layout.root] * [1, 0, 0]
+        root = point[self.layout.root]
+        return root if self.random_slope else np.append(root, [0.0, 0.0])
 
     def sigma(self, point: np.ndarray) -> float:
         return float(np.hypot(point[self.layout.sigma], SIGMA_FLOOR))
@@ -192,11 +204,10 @@ class Model:
 
     def natural(self, point: np.ndarray) -> np.ndarray:
         """The parameters in the user's units."""
-        units = [self.y_scale * self.time_scale**a.time_power for a in self.associations]
         variances = self.covariance(point)[[0, 0, 1], [0, 1, 1]]
         return np.concatenate(
             [
-                (self.alpha(point) / units).ravel(),
+                (self.alpha(point) / self.association_units).ravel(),
                 self.beta(point),
                 (self.gamma(point) @ self.risk_map.T).ravel(),
                 [self.y_scale * self.sigma(point)],
@@ -236,6 +247,11 @@ class PersonDesign:
             raw = model.trend.apply(pd.DataFrame({**data, "time": time}), len(time), using="time")
             rows[:, 3:] = self.offset[person] + raw @ model.trend_map[moving, moving]
         return rows
+
+    def measurements(self, sample: Sample) -> np.ndarray:
+        """A row for each of a sample's visits: its features, then the standardised marker."""
+        features = self.features(sample.person, sample.time)
+        return np.column_stack([features, sample.y / self.model.y_scale])
 
     def summaries(self, person: np.ndarray, time: np.ndarray) -> np.ndarray:
         """The same for each association: an array by row, association and feature."""

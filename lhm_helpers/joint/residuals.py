@@ -47,7 +47,8 @@ def cox_snell(fit: JointModel, sample: Sample) -> pd.DataFrame:
     edges, people = sample.visit_edges, len(sample.people)
     spell, begins, ends = sample.spells()
     person = sample.person[spell]
-    data = fit.model.design(sample), fit.baseline, sample
+    design = fit.model.design(sample)
+    data = design, fit.baseline, design.measurements(sample)
 
     def event_free(time: np.ndarray) -> np.ndarray:
         histories = Histories(person, edges[person], spell + 1, time, np.zeros(len(spell), int))

@@ -6,17 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lhm_helpers.cohort.cohort import ROLES, Cohort, require_roles
+from lhm_helpers.cohort.cohort import EVENT, ROLES, Cohort, require_roles
 from lhm_helpers.cohort.design import Design, Terms
+from lhm_helpers.cohort.sample import Sample
 from lhm_helpers.cohort.times import at_or_before
-from lhm_helpers.errors import InputError
-from lhm_helpers.prediction.model import RiskModel, at_risk, blank_risks
-from lhm_helpers.survival.hazards import CoxHazards
-from lhm_helpers.survival.pieces import apparent_waves
-
-
-def _terms(predictors: str | Sequence[str]) -> Terms:
-    return Terms.from_columns([predictors] if isinstance(predictors, str) else list(predictors))
+from lhm_helpers.errors import InputError, as_list
+from lhm_helpers.prediction.inputs import Inputs, fitted_inputs
+from lhm_helpers.prediction.model import UNMEASURED, RiskModel, at_risk
+from lhm_helpers.survival.cox import CoxFit
+from lhm_helpers.survival.hazards import HAZARD_PARTS, CoxHazards
+from lhm_helpers.survival.pieces import apparent_waves, waves_note
 
 
 def _visits(cohort: Cohort, terms: Terms) -> pd.DataFrame:
@@ -24,71 +23,153 @@ def _visits(cohort: Cohort, terms: Terms) -> pd.DataFrame:
     return terms.frame(data).reset_index(drop=True)
 
 
-def _one_value_each(cohort: Cohort, terms: Terms, latest: bool) -> pd.DataFrame:
-    groups = _visits(cohort, terms).groupby(cohort.person)
-    return groups.last() if latest else groups.first()
+@dataclass(frozen=True, repr=False, eq=False)
+class CoxModel(CoxFit, RiskModel):
+    """The result of `fit_landmark_cox` or `fit_baseline_cox`. Its risks have no intervals.
 
+    The summary's parts are `hazard`, and `competing_hazard` if there is a competing event.
 
-@dataclass(frozen=True)
-class CoxModel(RiskModel):
-    """Cause-specific Cox models on one value of each column: the `latest`, or else the first."""
+    Examples:
+        >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
+        >>> cohort = lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
+        >>> model = lhm.fit_landmark_cox(cohort, ["y", "age"], landmark=2, horizon=3)
+        >>> model.summary()["term"].tolist()
+        ['y', 'age']
+        >>> model.predict_risk(cohort, 2, 3)["status"].unique().tolist()
+        ['ok']
+    """
 
     design: Design
     hazards: CoxHazards
-    latest: bool
+    inputs: Inputs
 
     @property
     def span(self) -> tuple[float, float]:
+        """The earliest landmark, and the latest end of a horizon."""
         return self.hazards.edges[0], self.hazards.edges[-1]
 
-    def risks(
-        self, known: Cohort, start: np.ndarray, horizon: float, intervals: bool
-    ) -> pd.DataFrame:
-        """These models give no intervals."""
-        values = _one_value_each(known, self.design.terms, self.latest)
-        table, complete = blank_risks(known, []), values.notna().all(axis="columns").to_numpy()
+    @property
+    def events(self) -> int:
+        """How many people had the event within the time that the model covers."""
+        in_time = at_or_before(self.sample.exit, self.span[1])
+        return int((in_time & (self.sample.status == EVENT)).sum())
+
+    def _risks(
+        self, known: Cohort, visits: np.ndarray, start: np.ndarray, horizon: float, intervals: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        # For a baseline model, screening has left only each person's first values.
+        values = _visits(known, self.design.terms).groupby(known.person).ffill().iloc[visits]
+        complete = values.notna().all(axis="columns").to_numpy()
+        numbers = np.full((len(visits), 3), np.nan)
         if complete.any():
             x, start = self.design.apply(values[complete], complete.sum())[:, 1:], start[complete]
-            chance = self.hazards.incidence(x, start, start[:, None] + horizon)[0, :, 0]
-            table.loc[complete, "risk"], table.loc[complete, "status"] = chance, "ok"
-        return table
+            incidence = self.hazards.incidence(x, start, start[:, None] + horizon)
+            numbers[complete, 0] = incidence[0, :, 0]
+        return numbers, np.where(complete, "ok", UNMEASURED)
 
 
 def _fit(
-    cohort: Cohort, known: Cohort, terms: Terms, entry: np.ndarray, end: float, latest: bool
+    title: str,
+    cohort: Cohort,
+    terms: Terms,
+    unusable: dict[str, np.ndarray],
+    entry: np.ndarray,
+    end: float,
+    latest: bool,
 ) -> CoxModel:
-    everything = _visits(cohort, terms).groupby(cohort.person).ffill().dropna()
-    values, leave = _one_value_each(known, terms, latest), known.people["event_time"].to_numpy()
-    used = values.notna().all(axis="columns").to_numpy() & ~at_or_before(
-        np.minimum(leave, end), entry
-    )
-    if not used.any():
+    """`unusable` marks visits, by reason, and `entry` has a time for each person."""
+    visits, person = _visits(cohort, terms), cohort.person
+    usable = np.ones(len(person), bool)
+    for left_out in unusable.values():
+        usable &= ~left_out
+    groups = visits[usable].groupby(person[usable])
+    values = (groups.last() if latest else groups.first()).reindex(cohort.people.index)
+    lacking = values.isna().any(axis="columns").to_numpy()
+    unfollowed = at_or_before(np.minimum(cohort.people["event_time"].to_numpy(), end), entry)
+    if (lacking | unfollowed).all():
         raise InputError("Nobody at risk has a value for every column of the Cox model.")
+    reasons = {
+        "lacks a predictor": lacking[person],
+        "no follow-up once measured": unfollowed[person],
+    }
+    sample = Sample.of(cohort.with_only(["time"]), unusable | reasons)
+
+    everything = visits.groupby(person).ffill().set_axis(person).dropna()
     design = Design(terms, everything, len(everything))
-    x = design.apply(values[used], used.sum())[:, 1:]
-    waves = apparent_waves(cohort.people.query("event > 0")["event_time"].to_numpy())
-    status = known.people["event"].to_numpy()
+    x = design.apply(values.iloc[sample.position], len(sample.people))[:, 1:]
+    ended = cohort.people["event"].to_numpy() > 0
+    waves = apparent_waves(cohort.people["event_time"].to_numpy()[ended])
+    hazards = CoxHazards.fit(entry[sample.position], sample.exit, sample.status, x, end, waves)
+    parts = HAZARD_PARTS[: len(hazards.gamma)]
+    remarks = ["A ridge penalty shrinks the estimates slightly towards 0."]
     return CoxModel(
-        design, CoxHazards.fit(entry[used], leave[used], status[used], x, end, waves), latest
+        title=title,
+        status="ok",
+        sample=sample,
+        loglik=float(hazards.loglik.sum()),
+        names=[(part, term) for part in parts for term in design.effect_names],
+        estimate=hazards.gamma.ravel(),
+        se=hazards.se.ravel(),
+        remarks=remarks if waves is None else [waves_note(waves), *remarks],
+        design=design,
+        hazards=hazards,
+        inputs=fitted_inputs(cohort, [], [design], "latest" if latest else "first"),
     )
 
 
 def fit_landmark_cox(
     cohort: Cohort, predictors: str | Sequence[str], landmark: float, horizon: float
 ) -> CoxModel:
-    """Fit to those at risk at the landmark, on their latest values, until the horizon's end."""
+    """Fit a Cox model to those at risk at the landmark, on their latest values.
+
+    Args:
+        cohort: Needs `id`, `time`, `event_time` and `event`.
+        predictors: Column names, which are never evaluated.
+        landmark: When follow-up starts. Later visits are set aside.
+        horizon: How long it lasts.
+
+    Returns:
+        A model with `summary()`, whose `predict_risk` covers that stretch of time.
+
+    Examples:
+        >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
+        >>> cohort = lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
+        >>> lhm.fit_landmark_cox(cohort, ["y", "age"], landmark=2, horizon=3).summary()["part"]
+        0    hazard
+        1    hazard
+        ...
+    """
     require_roles(cohort, "A Cox model", *ROLES)
-    chosen = at_risk(cohort, landmark)[cohort.person] & at_or_before(cohort.time, landmark)
-    known, _ = cohort.keeping(chosen)
-    entry = np.full(len(known.people), float(landmark))
-    return _fit(cohort, known, _terms(predictors), entry, landmark + horizon, True)
+    terms = Terms.from_columns(as_list("predictors", predictors))
+    unusable = {
+        "not at risk at the landmark": ~at_risk(cohort, landmark)[cohort.person],
+        "after the landmark": ~at_or_before(cohort.time, landmark),
+    }
+    entry = np.full(len(cohort.people), float(landmark))
+    title = f"Landmark Cox model at time {landmark:g}"
+    return _fit(title, cohort, terms, unusable, entry, landmark + horizon, latest=True)
 
 
 def fit_baseline_cox(cohort: Cohort, predictors: str | Sequence[str], tau: float) -> CoxModel:
-    """Fit once, until `tau`, on each person's first values. They enter when all are known."""
+    """Fit a Cox model once, on each person's first values. They enter when all are known.
+
+    Args:
+        cohort: Needs `id`, `time`, `event_time` and `event`.
+        predictors: Column names, which are never evaluated.
+        tau: The end of the time that the model describes.
+
+    Returns:
+        A model with `summary()`, whose `predict_risk` reaches until `tau`.
+
+    Examples:
+        >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
+        >>> cohort = lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
+        >>> lhm.fit_baseline_cox(cohort, ["y", "age"], tau=10).summary()["term"].tolist()
+        ['y', 'age']
+    """
     require_roles(cohort, "A Cox model", *ROLES)
-    terms = _terms(predictors)
+    terms = Terms.from_columns(as_list("predictors", predictors))
     seen = _visits(cohort, terms).notna().groupby(cohort.person).cummax().all(axis="columns")
     first = pd.Series(np.where(seen, cohort.time, np.inf)).groupby(cohort.person).min()
     entry = np.maximum(first.to_numpy(), np.asarray(cohort.people.get("entry", 0.0)))
-    return _fit(cohort, cohort, terms, entry, tau, False)
+    return _fit("Baseline Cox model", cohort, terms, {}, entry, tau, latest=False)

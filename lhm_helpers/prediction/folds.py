@@ -8,6 +8,7 @@ import pandas as pd
 
 from lhm_helpers.cohort.cohort import Cohort, require_roles
 from lhm_helpers.errors import InputError
+from lhm_helpers.prediction.inputs import HeldOut
 from lhm_helpers.prediction.model import RiskModel, at_risk
 from lhm_helpers.tasks import Store, check_storable, map_tasks
 
@@ -48,7 +49,7 @@ def _one_fold(
 ) -> Mapping[str, np.ndarray]:
     learn, settings, cohort = shared
     train = np.setdiff1d(np.arange(len(cohort.people)), test)
-    return learn(settings, cohort.take(train), cohort.take(test), rng)
+    return learn(settings, cohort.take(train), HeldOut(**vars(cohort.take(test))), rng)
 
 
 def cross_validate[S](

@@ -1,14 +1,19 @@
 """What any model of risk offers: predictions at a landmark, or at each of a person's visits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort.cohort import Cohort, require_roles
-from lhm_helpers.cohort.times import at_or_before
+from lhm_helpers.cohort.design import Design
+from lhm_helpers.cohort.markers import Marker, Markers
+from lhm_helpers.cohort.sample import Sample, select
+from lhm_helpers.cohort.times import at_or_before, at_same_time
 from lhm_helpers.errors import InputError
+from lhm_helpers.prediction.history import latest_row
+from lhm_helpers.prediction.inputs import Inputs, screened
 
 NUMBERS = ["risk", "lower", "upper"]
 UNMEASURED = "not measured by the landmark"
@@ -21,17 +26,26 @@ def at_risk(cohort: Cohort, landmark: float) -> np.ndarray:
     return np.broadcast_to(entered & ~gone, len(cohort.people))
 
 
-def blank_risks(known: Cohort, covariates: Iterable[str]) -> pd.DataFrame:
-    """A row for each person with no risk yet, and the reason if it stays so."""
-    table = pd.DataFrame(np.nan, index=known.people.index, columns=NUMBERS)
-    table["status"] = UNMEASURED
-    for name in covariates:
-        table.loc[known.constant(name).isna(), "status"] = f"no value for {name!r}"
-    return table
+def covariates_of(*designs: Design) -> list[str]:
+    """The columns that the designs use, apart from time."""
+    names = [name for design in designs for name in design.terms.columns.values()]
+    return [name for name in dict.fromkeys(names) if name != "time"]
 
 
 class RiskModel(ABC):
-    """A model only ever sees visits up to the landmark, so nothing later can inform a risk."""
+    """A model that gives risks. Nothing recorded after a landmark can inform the risk at it.
+
+    Examples:
+        >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
+        >>> cohort = lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
+        >>> model = lhm.fit_baseline_cox(cohort, ["y", "age"], tau=10)
+        >>> model.predict_risk(cohort, landmark=2, horizon=3).columns.tolist()
+        ['id', 'risk', 'lower', 'upper', 'status']
+        >>> model.risk_at_visits(cohort, horizon=3).columns.tolist()
+        ['id', 'time', 'risk', 'lower', 'upper', 'status']
+    """
+
+    inputs: Inputs
 
     @property
     @abstractmethod
@@ -39,12 +53,23 @@ class RiskModel(ABC):
         """The earliest landmark, and the latest end of a horizon."""
 
     @abstractmethod
-    def risks(
-        self, known: Cohort, start: np.ndarray, horizon: float, intervals: bool
-    ) -> pd.DataFrame:
-        """`risk`, `lower`, `upper` and `status` for each person, if event-free at their `start`."""
+    def _risks(
+        self, known: Cohort, visits: np.ndarray, start: np.ndarray, horizon: float, intervals: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each of some visits: a row of `NUMBERS` if event-free at its `start`, and a status.
 
-    def _answers(self, start: np.ndarray | float, horizon: float) -> np.ndarray:
+        Each uses only that visit and the person's earlier ones.
+        """
+
+    def _screened(self, cohort: Cohort) -> tuple[Cohort, np.ndarray]:
+        return screened(cohort, self.inputs)
+
+    def covers(self, start: np.ndarray | float, horizon: float) -> np.ndarray:
+        """Check landmarks against `span`.
+
+        Returns:
+            For each, whether the model can look this far ahead from it.
+        """
         first, last = self.span
         return (horizon > 0) & at_or_before(first, start) & at_or_before(start + horizon, last)
 
@@ -53,46 +78,154 @@ class RiskModel(ABC):
     ) -> pd.DataFrame:
         """The chance of the event in (landmark, landmark + horizon], for those still at risk.
 
-        With a competing event it is the cumulative incidence. `lower` and `upper` (95%) show the
-        uncertainty of the fitted parameters; `intervals=False` saves the time that they take.
+        With a competing event it is the cumulative incidence.
 
-        The cohort needs `id` and `time`. Without `event_time`, everyone is taken to be at risk.
-        Someone at risk who lacks a covariate, or any measurement by the landmark, has a row with
-        no risk, and `status` says why.
+        Args:
+            cohort: Needs `id` and `time`. Without `event_time`, everyone is taken to be at risk.
+            landmark: The time of the prediction. Later visits are never read.
+            horizon: How far ahead to look.
+            intervals: False saves the time that intervals take.
+
+        Returns:
+            A row for each person at risk: `id`, `risk`, `lower`, `upper` and `status`. The
+            interval (95%) shows the uncertainty of the fitted parameters. Someone who lacks a
+            value, or has one that the model cannot use, has no risk, and `status` says why.
         """
         require_roles(cohort, "Predicting risk", "id", "time")
-        if not self._answers(landmark, horizon):
+        if not self.covers(landmark, horizon):
             raise InputError(
                 f"The model covers time {self.span[0]:g} to {self.span[1]:g}, so it cannot predict "
                 f"from {landmark:g} to {landmark + horizon:g}. Choose a landmark and a positive "
                 "horizon within that, in the units of the time column."
             )
         chosen = at_risk(cohort, landmark)
-        known, position = cohort.keeping(
-            chosen[cohort.person] & at_or_before(cohort.time, landmark)
-        )
-        found = self._aligned(known, position, np.full(len(position), landmark), horizon, intervals)
-        table = _names(cohort)[chosen].join(found)
+        so_far = chosen[cohort.person] & at_or_before(cohort.time, landmark)
+        known, position = cohort.keeping(so_far)
+        last_visits = np.bincount(known.person).cumsum() - 1
+        start = np.full(len(position), float(landmark))
+        found = self._table(known, last_visits, start, horizon, intervals).set_axis(position)
+        table = cohort.people.loc[chosen, cohort.keys].join(found)
         return table.fillna({"status": UNMEASURED}).reset_index(drop=True)
 
-    def risk_at_visits(self, cohort: Cohort, horizon: float) -> pd.DataFrame:
-        """The same with each visit as a landmark, taking the person to be event-free then."""
+    def risk_at_visits(
+        self, cohort: Cohort, horizon: float, *, intervals: bool = True
+    ) -> pd.DataFrame:
+        """The same with each visit as a landmark, taking the person to be event-free then.
+
+        Returns:
+            A row for each person and `time`, with the columns of `predict_risk`.
+        """
         require_roles(cohort, "Predicting risk", "id", "time")
         time, person = cohort.time, cohort.person
-        visits = np.flatnonzero(np.append((np.diff(person) != 0) | (np.diff(time) != 0), True))
-        within = visits[self._answers(time[visits], horizon)]
-        found = self._aligned(cohort.histories(within), within, time[within], horizon, True)
-        table = _names(cohort).iloc[person[visits]].set_axis(visits).assign(time=time[visits])
+        repeated = (np.diff(person) == 0) & at_same_time(time[1:], time[:-1])
+        visits = np.flatnonzero(np.append(~repeated, True))
+        within = visits[self.covers(time[visits], horizon)]
+        last = np.full(len(cohort.people), -1)
+        np.maximum.at(last, person[within], within)
+        needed = np.arange(len(person)) <= last[person]
+        known, place = cohort.keeping(needed)[0], needed.cumsum()[within] - 1
+        found = self._table(known, place, time[within], horizon, intervals).set_axis(within)
+        names = cohort.people[cohort.keys].iloc[person[visits]].set_axis(visits)
         beyond = f"the model covers only time {self.span[0]:g} to {self.span[1]:g}"
-        return table.join(found).fillna({"status": beyond}).reset_index(drop=True)
+        table = names.assign(time=time[visits]).join(found)
+        return table.fillna({"status": beyond}).reset_index(drop=True)
 
-    def _aligned(
-        self, known: Cohort, index: np.ndarray, start: np.ndarray, horizon: float, intervals: bool
+    def _table(
+        self, known: Cohort, visits: np.ndarray, start: np.ndarray, horizon: float, intervals: bool
     ) -> pd.DataFrame:
-        if len(index) == 0:
-            return blank_risks(known, [])
-        return self.risks(known, start.astype(float), horizon, intervals).set_axis(index)
+        numbers, status = np.full((len(visits), 3), np.nan), np.empty(0, object)
+        if len(visits):
+            known, reasons = self._screened(known)
+            status = reasons[visits]
+            sound = status == ""
+            answers = self._risks(known, visits[sound], start[sound], horizon, intervals)
+            numbers[sound], status[sound] = answers
+        return pd.DataFrame(numbers, columns=NUMBERS).assign(status=pd.array(status, "str"))
 
 
-def _names(cohort: Cohort) -> pd.DataFrame:
-    return cohort.people[cohort.keys]
+class MarkerModel(RiskModel):
+    """A model of repeated markers, and of covariates that do not change."""
+
+    # How many risks are computed together.
+    _AT_ONCE: ClassVar[int]
+
+    @property
+    @abstractmethod
+    def measured(self) -> Marker | Markers:
+        """What it is a model of."""
+
+    @property
+    @abstractmethod
+    def covariates(self) -> list[str]:
+        """The columns of its terms, apart from time."""
+
+    @abstractmethod
+    def _chances(
+        self, sample: Sample, rows: np.ndarray, start: np.ndarray, horizon: float, intervals: bool
+    ) -> np.ndarray:
+        """`chances`, for one batch."""
+
+    @property
+    def markers(self) -> tuple[Marker, ...]:
+        return self.measured.each if isinstance(self.measured, Markers) else (self.measured,)
+
+    def chances(
+        self, sample: Sample, rows: np.ndarray, start: np.ndarray, horizon: float, intervals: bool
+    ) -> np.ndarray:
+        """`NUMBERS` for each of a sample's `rows`, from that person's measurements up to it."""
+        numbers, edges = np.empty((len(rows), 3)), sample.visit_edges
+        for first in range(0, len(rows), self._AT_ONCE):
+            batch = slice(first, first + self._AT_ONCE)
+            people, whose = np.unique(sample.person[rows[batch]], return_inverse=True)
+            some = sample if len(people) == len(sample.people) else sample.take(people)
+            own_rows = rows[batch] + (some.visit_edges[:-1] - edges[people])[whose]
+            numbers[batch] = self._chances(some, own_rows, start[batch], horizon, intervals)
+        return numbers
+
+    def _risks(
+        self, known: Cohort, visits: np.ndarray, start: np.ndarray, horizon: float, intervals: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        sample = select(known, self.measured, self.covariates, followed=False)
+        usable = np.zeros(len(known.person), bool)
+        usable[sample.rows] = True
+        latest = latest_row(usable, known.person)[visits]
+        status = np.where(latest < 0, UNMEASURED, "ok").astype(object)
+        for name in self.covariates:
+            recorded = latest_row(known.column(name).notna().to_numpy(), known.person)
+            status[recorded[visits] < 0] = f"no value for {name!r}"
+        numbers, ok = np.full((len(visits), 3), np.nan), status == "ok"
+        rows = np.searchsorted(sample.rows, latest[ok])
+        numbers[ok] = self.chances(sample, rows, start[ok], horizon, intervals)
+        return numbers, status
+
+
+class PredictingFit(ABC):
+    """A fit that gives risks through its `predictor`."""
+
+    sample: Sample
+
+    @property
+    @abstractmethod
+    def predictor(self) -> MarkerModel:
+        """The fitted model without its data."""
+
+    def predict_risk(
+        self, cohort: Cohort, landmark: float, horizon: float, *, intervals: bool = True
+    ) -> pd.DataFrame:
+        """The chance of the event within the horizon, from each person's visits up to a landmark.
+
+        Returns:
+            A row for each person still at risk: `id`, `risk`, `lower` and `upper` (95%), and a
+            `status` that says why if there is no risk.
+        """
+        return self.predictor.predict_risk(cohort, landmark, horizon, intervals=intervals)
+
+    def risk_at_visits(
+        self, cohort: Cohort, horizon: float, *, intervals: bool = True
+    ) -> pd.DataFrame:
+        """The same with each visit as a landmark, taking the person to be event-free then.
+
+        Returns:
+            A row for each person and `time`, with the columns of `predict_risk`.
+        """
+        return self.predictor.risk_at_visits(cohort, horizon, intervals=intervals)

@@ -70,7 +70,7 @@ class PartProblem:
             beta = x[sure].T @ y[sure] / sure.sum()
             starts.append((beta, max((y - x @ beta)[sure].std(), 0.01)))
         self.data = Measurements(standard, len(candidates.people))
-        self.y_sums = [self.data.sums(each, each.y) for each in standard]
+        self.y_sums = [self.data.sums(g, each.y) for g, each in enumerate(standard)]
         self.size = 2 * len(rows)
         betas, spread = zip(*starts, strict=True)
         self.cuts = np.cumsum([*map(len, betas), self.size, self.size**2])

@@ -16,11 +16,14 @@ from lhm_helpers.cohort.sample import Sample, select
 from lhm_helpers.cohort.times import at_or_before
 from lhm_helpers.errors import InputError
 from lhm_helpers.numerics.uncertainty import MOST_FAILED, check_draws, jacobian
+from lhm_helpers.prediction.inputs import fitted_inputs
+from lhm_helpers.prediction.model import PredictingFit
 from lhm_helpers.result import Fit
 from lhm_helpers.stroke.em import MOST_ITERATIONS, Problem
 from lhm_helpers.stroke.estimate import outcomes, part_names, set_up
 from lhm_helpers.stroke.model import BackwardModel, Estimates, Structure
-from lhm_helpers.survival.pieces import apparent_waves
+from lhm_helpers.survival.hazards import HAZARD_PARTS
+from lhm_helpers.survival.pieces import apparent_waves, waves_note
 from lhm_helpers.survival.ties import snapped, tied
 from lhm_helpers.tasks import Store, map_tasks
 
@@ -29,7 +32,7 @@ Waves = Sequence[float] | Literal[False] | None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class BackwardFit(Fit):
+class BackwardFit(Fit, PredictingFit):
     """The result of `fit_backward`.
 
     Attributes:
@@ -49,12 +52,6 @@ class BackwardFit(Fit):
         """The fitted model without its data."""
         self.require_converged()
         return self.fitted
-
-    def predict_risk(
-        self, cohort: Cohort, landmark: float, horizon: float, *, intervals: bool = True
-    ) -> pd.DataFrame:
-        """The `risk` over the horizon for those still at risk, with intervals once bootstrapped."""
-        return self.predictor.predict_risk(cohort, landmark, horizon, intervals=intervals)
 
     def refit(
         self, samples: Sequence[np.ndarray | None], label: str, **options: Any
@@ -82,7 +79,7 @@ class BackwardFit(Fit):
     def _names(self) -> list[tuple[str, str]]:
         structure, causes = self.fitted.structure, len(self.fitted.estimates.hazards.gamma)
         terms = structure.risk.effect_names
-        names = [(part, term) for part in ["hazard", "competing_hazard"][:causes] for term in terms]
+        names = [(part, term) for part in HAZARD_PARTS[:causes] for term in terms]
         for part in part_names(causes):
             designs = structure.well if part == "survivors" else structure.ill
             timed = [] if part == "survivors" else ["T", "time:T"]
@@ -138,8 +135,7 @@ class BackwardFit(Fit):
     def _remarks(self) -> list[str]:
         notes, waves, refits = [], self.fitted.structure.waves, len(self.fitted.refits)
         if waves is not None:
-            times = ", ".join(f"{wave:g}" for wave in waves)
-            notes.append(f"Events are taken as recorded at waves, at times {times}.")
+            notes.append(waves_note(waves))
         if (self._values(self.fitted.estimates) == 0).any():
             notes.append("A term that a part's people cannot determine is held at 0 in that part.")
         if refits:
@@ -248,12 +244,13 @@ def fit_backward(
     hazards, problem = set_up(structure, sample)
     point, history, converged = problem.solve()
     unsettled = f"did not converge in {MOST_ITERATIONS:,} iterations of EM. Use fewer markers."
+    inputs = fitted_inputs(cohort, each, [*structure.ill, *structure.well, of_risk])
     fit = BackwardFit(
         title=f"Backward joint model of {', '.join(names)}",
         loglik=history[-1] if converged else np.nan,
         status="ok" if converged else unsettled,
         sample=sample,
-        fitted=BackwardModel(structure, Estimates(hazards, problem.natural(point))),
+        fitted=BackwardModel(structure, Estimates(hazards, problem.natural(point)), inputs),
         history=history,
         problem=problem,
         point=point,

@@ -17,6 +17,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from lhm_helpers.prediction.history import totals_until
+
 
 class Rows(NamedTuple):
     """One marker's measurements."""
@@ -50,10 +52,12 @@ class Measurements:
 
     def __init__(self, rows: Sequence[Rows], people: int) -> None:
         self.rows, self.people = list(rows), people
-        self.powers = np.stack([self.sums(r, np.ones(len(r.y)), 3) for r in rows], axis=1)
+        counts = [self.sums(g, np.ones(len(each.y)), 3) for g, each in enumerate(self.rows)]
+        self.powers = np.stack(counts, axis=1)
 
-    def sums(self, rows: Rows, values: np.ndarray, powers: int = 2) -> np.ndarray:
-        """For each person, the sum of values * t^k for k below `powers`."""
+    def sums(self, marker: int, values: np.ndarray, powers: int = 2) -> np.ndarray:
+        """For each person, the sum over a marker's rows of values * t^k, for k below `powers`."""
+        rows = self.rows[marker]
         each = [np.bincount(rows.person, values * rows.time**k, self.people) for k in range(powers)]
         return np.stack(each, axis=1)
 
@@ -63,13 +67,26 @@ class Measurements:
         pull, constant = np.empty((self.people, len(part.delta))), np.zeros(self.people)
         for g, (rows, beta) in enumerate(zip(self.rows, part.beta, strict=True)):
             residual = rows.y - rows.x @ beta
-            pull[:, 2 * g : 2 * g + 2] = precision[g] * self.sums(rows, residual)
-            constant -= np.bincount(rows.person, residual**2, self.people) * precision[g] / 2
+            pull[:, 2 * g : 2 * g + 2] = precision[g] * self.sums(g, residual)
+            constant -= self.sums(g, residual**2, 1)[:, 0] * precision[g] / 2
         constant -= self.powers[:, :, 0] @ np.log(2 * np.pi / precision) / 2
         root = np.ascontiguousarray(part.root)
         return Posterior(
             *_condition(self.powers * precision[:, None], pull, constant, part.delta, root)
         )
+
+
+class Histories(Measurements):
+    """Each "person" here is someone's measurements so far. They end at row last[marker][person]."""
+
+    def __init__(self, rows: Sequence[Rows], last: Sequence[np.ndarray]) -> None:
+        self.last = last
+        super().__init__(rows, len(last[0]))
+
+    def sums(self, marker: int, values: np.ndarray, powers: int = 2) -> np.ndarray:
+        rows = self.rows[marker]
+        terms = np.column_stack([values * rows.time**k for k in range(powers)])
+        return totals_until(terms, rows.person, self.last[marker])
 
 
 @njit(cache=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp", "nsz"})

@@ -4,16 +4,15 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy.special import softmax
 
-from lhm_helpers.cohort.cohort import Cohort
-from lhm_helpers.cohort.covariates import covariate_names
 from lhm_helpers.cohort.design import Design, whitening
 from lhm_helpers.cohort.markers import Markers
-from lhm_helpers.cohort.sample import Sample, select
-from lhm_helpers.prediction.model import NUMBERS, RiskModel, blank_risks
-from lhm_helpers.stroke.mixed import Measurements, Part, Rows
+from lhm_helpers.cohort.sample import Sample
+from lhm_helpers.prediction.history import latest_row
+from lhm_helpers.prediction.inputs import Inputs
+from lhm_helpers.prediction.model import MarkerModel, covariates_of
+from lhm_helpers.stroke.mixed import Histories, Part, Rows
 from lhm_helpers.survival.hazards import CoxHazards
 from lhm_helpers.survival.ties import snapped
 
@@ -63,9 +62,6 @@ class Structure:
     tau: float
     waves: np.ndarray | None
 
-    def covariates(self, cohort: Cohort) -> list[str]:
-        return covariate_names(cohort, *(d.terms for d in (*self.ill, *self.well, self.risk)))
-
     def risk_matrix(self, sample: Sample) -> np.ndarray:
         values = self.risk.apply(sample.frame(self.risk.terms), len(sample.people))
         return values[:, self.risk.effects]
@@ -99,55 +95,55 @@ class Structure:
 
 
 @dataclass(frozen=True)
-class BackwardModel(RiskModel):
+class BackwardModel(MarkerModel):
     """A fitted backward model, without anyone's data. Intervals come from its `refits`."""
+
+    _AT_ONCE = 20_000
 
     structure: Structure
     estimates: Estimates
+    inputs: Inputs
     refits: tuple[Estimates, ...] = field(default=(), repr=False)
 
     @property
     def span(self) -> tuple[float, float]:
         return float(self.estimates.hazards.edges[0]), self.structure.tau
 
-    def risks(
-        self, known: Cohort, start: np.ndarray, horizon: float, intervals: bool
-    ) -> pd.DataFrame:
-        """The ratio in Eq. 1 of Zheng et al., with each cause's part and the survivors' below."""
-        models = (self.estimates, *self.refits) if intervals else (self.estimates,)
-        table, position, each = self._risks_of(models, known, start, horizon)
-        ends = np.full((2, len(position)), np.nan)
-        if len(models) > 1:
-            ends = np.quantile(each[1:], [0.025, 0.975], axis=0)
-        table.loc[position, NUMBERS] = np.column_stack([each[0], *ends])
-        table.loc[position, "status"] = "ok"
-        return table
+    @property
+    def measured(self) -> Markers:
+        return self.structure.markers
 
-    def _risks_of(
-        self, models: tuple[Estimates, ...], known: Cohort, start: np.ndarray, horizon: float
-    ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-        """A blank table, who in it can be predicted, and their risks under each model."""
-        structure = self.structure
-        covariates = structure.covariates(known)
-        sample = select(known, structure.markers, covariates, followed=False)
-        table, people = blank_risks(known, covariates), len(sample.people)
-        risks = np.empty((len(models), people))
-        if people == 0:
-            return table, sample.position, risks
-        start, tau = start[sample.position], np.full(people, structure.tau)
+    @property
+    def covariates(self) -> list[str]:
+        return covariates_of(*self.structure.ill, *self.structure.well, self.structure.risk)
+
+    def _chances(
+        self, sample: Sample, rows: np.ndarray, start: np.ndarray, horizon: float, intervals: bool
+    ) -> np.ndarray:
+        """The ratio in Eq. 1 of Zheng et al., with each cause's part and the survivors' below."""
+        structure, tau = self.structure, np.full(len(rows), self.structure.tau)
         end = np.minimum(start + horizon, tau)
         within = structure.stretches(start, end, _STRETCHES)
         edges = np.hstack([within, structure.stretches(end, tau, _STRETCHES)[:, 1:]])
-        ill, well = (
-            Measurements(marker_rows(sample, d), people) for d in (structure.ill, structure.well)
-        )
-        risk = structure.risk_matrix(sample)
-        for k, model in enumerate(models):
+        last = []
+        for seen in ~np.isnan(sample.y.T):
+            latest = latest_row(seen, sample.person)[rows]
+            last.append(np.where(latest < 0, -1, seen.cumsum()[latest] - 1))
+        ill = Histories(marker_rows(sample, structure.ill), last)
+        well = Histories(marker_rows(sample, structure.well), last)
+        risk = structure.risk_matrix(sample)[sample.person[rows]]
+
+        def chance(model: Estimates) -> np.ndarray:
             times, by_cause, surviving = structure.prior(model.hazards, risk, edges)
             joint = []
             for part, log_prior in zip(model.parts[:-1], by_cause, strict=True):
                 q0, q1, q2 = ill.posterior(part).quadratic.T[:, :, None]
                 joint.append(log_prior + q0 + times * (q1 + times * q2))
             joint.append((surviving + well.posterior(model.parts[-1]).quadratic[:, 0])[:, None])
-            risks[k] = softmax(np.hstack(joint), axis=1)[:, : within.shape[1] - 1].sum(axis=1)
-        return table, sample.position, np.minimum(risks, 1.0)
+            shares = softmax(np.hstack(joint), axis=1)
+            return np.minimum(shares[:, : within.shape[1] - 1].sum(axis=1), 1.0)
+
+        ends = np.full((2, len(rows)), np.nan)
+        if intervals and self.refits:
+            ends = np.quantile([chance(refit) for refit in self.refits], [0.025, 0.975], axis=0)
+        return np.column_stack([chance(self.estimates), *ends])

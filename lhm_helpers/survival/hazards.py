@@ -11,6 +11,9 @@ from lhm_helpers.errors import InputError
 from lhm_helpers.survival.cox import fit_cox
 from lhm_helpers.survival.pieces import Pieces, knots_sharing
 
+# The summary's part for each cause.
+HAZARD_PARTS = ("hazard", "competing_hazard")
+
 
 @dataclass(frozen=True)
 class CoxHazards:

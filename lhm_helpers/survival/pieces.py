@@ -57,3 +57,7 @@ def apparent_waves(event_times: np.ndarray) -> np.ndarray | None:
     distinct = np.unique(tied(event_times))
     few = 0 < len(distinct) <= min(_MOST_WAVES, len(event_times) / _EVENTS_A_WAVE)
     return distinct if few else None
+
+
+def waves_note(waves: np.ndarray) -> str:
+    return f"Events are taken as recorded at waves, at times {', '.join(f'{t:g}' for t in waves)}."

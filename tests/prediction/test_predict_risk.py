@@ -6,7 +6,9 @@ import pytest
 
 import lhm_helpers as lhm
 from lhm_helpers.cohort.reading.read import standard_cohort
+from lhm_helpers.joint import predict
 from lhm_helpers.numerics.uncertainty import jacobian
+from lhm_helpers.synthetic.backward import Backward
 from lhm_helpers.validation import public_data
 
 
@@ -65,3 +67,35 @@ def test_intervals_follow_from_the_slope_of_the_risk(codes):
     risks = fit.predict_risk(one, 5, 3)
     reach = link(risks["upper"]) - link(risks["risk"])
     assert reach == pytest.approx(1.96 * fit.uncertainty.se(slope), rel=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["joint", "backward", "landmark", "baseline"])
+def test_the_risk_at_each_of_many_visits_is_the_risk_at_that_landmark(kind):
+    training = standard_cohort(
+        Backward(people=300, competing_rate=0.04).simulate(5), event_value=1, competing_value=2
+    )
+    model = {
+        "joint": lambda: lhm.fit_joint(training, "a ~ time + I(time ** 2) + age", "age"),
+        "backward": lambda: lhm.fit_backward(training, ["a ~ time", "b ~ time"], "age", tau=9),
+        "landmark": lambda: lhm.fit_landmark_cox(training, ["a", "age"], 0, 9),
+        "baseline": lambda: lhm.fit_baseline_cox(training, ["a", "age"], 9),
+    }[kind]()
+    rng, time = np.random.default_rng(0), np.tile(np.arange(30) / 5, 2)
+    frame = pd.DataFrame({"id": np.repeat([1, 2], 30), "time": time, "age": 4.0})
+    frame[["a", "b"]] = np.where(rng.random((60, 2)) < 0.8, rng.normal(1, 1, (60, 2)), np.nan)
+    frame.loc[0, ["a", "b"]] = frame.loc[30:31, "age"] = np.nan
+    cohort = lhm.read_cohort(frame, id="id", time="time")
+    risks = model.risk_at_visits(cohort, 3)
+    assert risks["risk"].count() >= 55
+    for landmark in time[[0, 1, 2, 20, 29]]:
+        found = risks[risks["time"] == landmark].drop(columns="time").reset_index(drop=True)
+        pd.testing.assert_frame_equal(found, model.predict_risk(cohort, landmark, 3), rtol=1e-8)
+
+
+def test_a_long_history_gives_the_risk_of_all_its_visits(pbc_fit, monkeypatch):
+    time = np.linspace(0, 6, 80)
+    frame = pd.DataFrame({"id": 1, "time": time, "log_bili": np.sin(time) + time / 4})
+    cohort = lhm.read_cohort(frame.assign(drug=1, female=1, age=50), id="id", time="time")
+    condensed = pbc_fit.risk_at_visits(cohort, 3)
+    monkeypatch.setattr(predict, "_LONG", np.inf)
+    pd.testing.assert_frame_equal(condensed, pbc_fit.risk_at_visits(cohort, 3), rtol=1e-8)

@@ -11,7 +11,10 @@ from typer.testing import CliRunner
 import lhm_helpers as lhm
 from lhm_helpers.cli import app
 from lhm_helpers.cohort.reading.read import standard_cohort
+from lhm_helpers.prediction.rounding import Rounding
+from lhm_helpers.saved.file import KINDS
 from lhm_helpers.synthetic.backward import Backward
+from lhm_helpers.synthetic.one_marker import OneMarker
 
 TERMS = "spline(time, 3) * site + C(grade) + log(years) + I(age ** 2)"
 KEPT = Path(__file__).parents[1] / "saved"
@@ -19,7 +22,7 @@ KEPT = Path(__file__).parents[1] / "saved"
 
 @pytest.fixture(scope="module")
 def frame():
-    frame = Backward(people=700, competing_rate=0.03).simulate(61)
+    frame = Backward(people=400, competing_rate=0.03).simulate(61)
     return frame.assign(
         site=np.array(["north", "south"])[frame["id"] % 2],
         grade=frame["id"] % 3,
@@ -43,10 +46,14 @@ def saved(request, cohort, tmp_path_factory):
     else:
         fit = lhm.fit_backward(
             cohort, [f"log(level) ~ {TERMS}", "b ~ time"], "age + site", tau=9
-        ).bootstrap(10)
+        ).bootstrap(10, jobs=1)
     path = tmp_path_factory.mktemp("saved") / "model.json"
     lhm.save_model(fit, path, horizon=3, threshold={0: 0.1, 5: 0.3})
     return fit, path
+
+
+def read(visits):
+    return lhm.read_cohort(visits, id="id", time="time")
 
 
 def predict(model, visits, folder, *extra):
@@ -65,12 +72,36 @@ def predict(model, visits, folder, *extra):
 def test_a_loaded_model_predicts_as_its_fit(saved, cohort):
     fit, path = saved
     some = cohort.take(np.arange(30))
-    pd.testing.assert_frame_equal(
-        lhm.load_model(path).predict_risk(some, 2, 3), fit.predict_risk(some, 2, 3)
-    )
+    found, expected = (model.predict_risk(some, 2, 3) for model in (lhm.load_model(path), fit))
+    pd.testing.assert_frame_equal(found, expected, atol=0.001, rtol=0)
     assert "SECRET" not in path.read_text()
     with pytest.raises(lhm.InputError, match="exists"):
         lhm.save_model(fit, path, horizon=3, threshold=0.1)
+
+
+def test_before_rounding_the_stored_form_is_exactly_the_fit(saved, cohort):
+    fit, some = saved[0], cohort.take(np.arange(30))
+    exact = Rounding.of(fit.sample, fit.predictor.inputs)
+    restored = KINDS[type(fit)].of(fit.predictor, exact).restore(exact.inputs)
+    found, expected = (model.predict_risk(some, 2, 3) for model in (restored, fit))
+    pd.testing.assert_frame_equal(found, expected, atol=1e-8, rtol=0)
+
+
+def test_the_file_holds_the_estimates_and_errors_of_the_summary(tmp_path):
+    frame = OneMarker(people=300, family_size=3).simulate(1)
+    in_days = frame.eval("time = time * 365\nevent_time = event_time * 365\ny = y * 40")
+    cohort = standard_cohort(in_days, cluster="family")
+    fit = lhm.fit_joint(cohort, "y ~ time + age", "age", association=["value", "slope"])
+    lhm.save_model(fit, tmp_path / "model.json", horizon=1000, threshold=0.1)
+    model = json.loads((tmp_path / "model.json").read_text())["model"]
+    stored = [*model["beta"], model["sigma"], *model["gamma"][0], *model["alpha"][0]]
+    se = np.sqrt(np.diag(model["sandwich"]))[[0, 1, 2, 6, 7, 8, 9]]
+    rows = fit.summary().iloc[[2, 3, 4, 6, 5, 0, 1]]
+    assert rows["term"].tolist() == ["Intercept", "time", "age", "sigma", "age", "value", "slope"]
+    assert stored == pytest.approx(rows["estimate"].tolist(), rel=1e-9)
+    assert se == pytest.approx(rows["se"].to_numpy(), rel=1e-6)
+    loaded = lhm.load_model(tmp_path / "model.json").predict_risk(cohort, 500, 1000)
+    pd.testing.assert_frame_equal(loaded, fit.predict_risk(cohort, 500, 1000), atol=0.001, rtol=0)
 
 
 def test_the_file_does_not_grow_with_the_cohort(tmp_path):
@@ -85,7 +116,7 @@ def test_the_file_does_not_grow_with_the_cohort(tmp_path):
 
 
 def test_predict_gives_each_visit_the_risk_at_that_landmark(saved, frame, tmp_path):
-    fit, path = saved
+    path = saved[1]
     longest = frame["id"].value_counts().index[:3]
     new = frame[frame["id"].isin(longest)].drop(columns=["event", "event_time"])
     result = predict(path, new, tmp_path, "--plots", "2")
@@ -94,7 +125,7 @@ def test_predict_gives_each_visit_the_risk_at_that_landmark(saved, frame, tmp_pa
     assert len(risks) == len(new)
     assert (risks["status"] == "ok").tolist() == (risks["time"] <= 6).tolist()
     row = risks.iloc[4]
-    expected = fit.predict_risk(lhm.read_cohort(new, id="id", time="time"), row["time"], 3).iloc[0]
+    expected = lhm.load_model(path).predict_risk(read(new), row["time"], 3).iloc[0]
     numbers = ["risk", "lower", "upper"]
     assert row[numbers].tolist() == pytest.approx(expected[numbers].tolist())
     known = risks.dropna(subset="risk")
@@ -117,16 +148,20 @@ def test_predict_gives_each_visit_the_risk_at_that_landmark(saved, frame, tmp_pa
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [
-        ({"site": "east"}, "Found: east"),
-        ({"grade": 7}, "never saw"),
-        ({"age": "old"}, "must hold numbers"),
-    ],
+    [({"site": "east"}, "category east of 'site'"), ({"grade": 7}, "category 7 of 'grade'")],
 )
-def test_a_value_that_the_model_never_saw_is_named(saved, frame, tmp_path, change, cause):
-    result = predict(saved[1], frame.head(1).assign(**change), tmp_path)
+def test_a_category_that_the_model_never_saw_is_named(saved, frame, change, cause):
+    first_visits = frame.drop_duplicates("id").head(2)
+    new = pd.concat([first_visits.head(1).assign(**change), first_visits.tail(1)])
+    risks = lhm.load_model(saved[1]).assess(read(new))
+    assert cause in risks.loc[0, "status"]
+    assert risks["risk"].isna().tolist() == [True, False]
+
+
+def test_words_in_a_column_of_numbers_are_refused(saved, frame, tmp_path):
+    result = predict(saved[1], frame.head(1).assign(age="old"), tmp_path)
     assert result.exit_code == 2
-    assert cause in result.output
+    assert "must hold numbers" in result.output
     assert not (tmp_path / "out").exists()
 
 
@@ -150,7 +185,7 @@ def test_categories_of_any_kind_survive_saving_and_a_csv(frame, tmp_path):
         new = lhm.read_cohort(tmp_path / "new.csv", id="id", time="time")
         expected = fit.predict_risk(lhm.read_cohort(rows, id="id", time="time"), 0, 3)
         found = lhm.load_model(tmp_path / "model.json").predict_risk(new, 0, 3)
-        pd.testing.assert_frame_equal(found, expected)
+        pd.testing.assert_frame_equal(found, expected, atol=0.001, rtol=0)
 
 
 def test_a_term_that_is_code_cannot_be_saved(cohort, tmp_path):
@@ -171,9 +206,11 @@ def test_text_in_the_file_is_only_ever_a_name(saved, cohort, tmp_path):
     ("damage", "cause"),
     [
         (lambda text: text[:-50], "not a saved model"),
-        (lambda text: text.replace('"format_version":1', '"format_version":2'), "Upgrade"),
+        (lambda text: text.replace('"format_version":2', '"format_version":3'), "Upgrade"),
         (lambda text: text.replace('"north",', '"north","west",'), "damaged"),
         (lambda text: text.replace('"power":2', '"power":"2) + f(x"'), "damaged"),
+        (lambda text: text.replace('"format_version":2', '"format_version":1'), "damaged"),
+        (lambda text: text.replace('"edges":[', '"edges":[99,', 1), "damaged"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(saved, tmp_path, damage, cause):
@@ -183,10 +220,19 @@ def test_a_damaged_or_newer_file_is_refused(saved, tmp_path, damage, cause):
 
 
 @pytest.mark.parametrize("kind", ["joint", "backward"])
-def test_files_of_format_1_still_give_their_risks(kind):
+@pytest.mark.parametrize(("version", "table"), [(1, "risks.csv"), (2, "risks-2.csv")])
+def test_files_of_each_format_still_give_their_risks(kind, version, table):
     """These files are never rewritten: they stand for what users have stored."""
-    expected = pd.read_csv(KEPT / "risks.csv").query("model == @kind")
-    cohort = lhm.read_cohort(KEPT / "visits.csv", id="id", time="time")
-    risks = lhm.load_model(KEPT / f"{kind}-1.json").assess(cohort)
+    expected = pd.read_csv(KEPT / table).query("model == @kind")
+    risks = lhm.load_model(KEPT / f"{kind}-{version}.json").assess(read(KEPT / "visits.csv"))
     numbers = ["risk", "lower", "upper"]
-    assert risks[numbers].to_numpy() == pytest.approx(expected[numbers].to_numpy(), abs=1e-4)
+    assert risks[numbers].to_numpy() == pytest.approx(expected[numbers].to_numpy(), abs=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["joint", "backward"])
+def test_a_file_of_format_1_withholds_only_the_risks_that_it_must(kind):
+    new = pd.DataFrame({"id": [1, 2, 3], "a": [0.5, 999, 0.5], "site": ["north", "north", "east"]})
+    model = lhm.load_model(KEPT / f"{kind}-1.json")
+    risks = model.assess(read(new.assign(time=0, age=0, b=0)))
+    assert risks["risk"].isna().tolist() == [False, True, True]
+    assert (model.missing, model.categories) == ({}, ("site",))

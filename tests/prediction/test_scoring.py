@@ -10,7 +10,7 @@ from statsmodels.duration.hazard_regression import PHReg
 import lhm_helpers as lhm
 from lhm_helpers.cohort.reading.read import standard_cohort
 from lhm_helpers.prediction.folds import cross_validate, splits
-from lhm_helpers.survival.hazards import CoxHazards
+from lhm_helpers.survival.cox import fit_cox
 from lhm_helpers.synthetic.backward import Backward
 from lhm_helpers.validation import public_data
 
@@ -112,13 +112,15 @@ def test_models_are_scored_on_the_people_whom_all_cover():
         lhm.Scorer(cohort, 0, 8)
 
 
-def test_the_cox_fit_matches_statsmodels_with_ties_and_late_entry():
+@pytest.mark.parametrize("ties", ["efron", "breslow"])
+def test_the_cox_fit_matches_statsmodels_with_ties_and_late_entry(ties):
     rng = np.random.default_rng(3)
     x, entry = rng.normal(size=(300, 3)), rng.integers(3, size=300) + 0.5
     leave, event = np.ceil(entry + rng.exponential(np.exp(1 - x[:, 0]))), rng.random(300) < 0.8
-    ours = CoxHazards.fit(entry, leave, event.astype(int), x, leave.max(), ridge=0)
-    theirs = PHReg(leave, x, event, entry=entry, ties="efron").fit()
-    assert [*ours.gamma[0], *ours.se[0]] == pytest.approx([*theirs.params, *theirs.bse], rel=1e-5)
+    ours = fit_cox(entry, leave, event, x, ties=ties)
+    theirs = PHReg(leave, x, event, entry=entry, ties=ties).fit()
+    expected = [*theirs.params, *theirs.bse, theirs.llf]
+    assert [*ours.gamma, *ours.se, ours.loglik] == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("wave", [None, 3])
@@ -131,6 +133,10 @@ def test_both_cox_models_give_cumulative_incidence(wave):
         lhm.fit_landmark_cox(cohort, ["age"], 3, 3),
         lhm.fit_baseline_cox(cohort, ["age"], 9),
     ):
+        assert model.summary()["part"].tolist() == ["hazard", "competing_hazard"]
+        age = model.row("hazard", "age")
+        assert age["estimate"] == pytest.approx(settings.hazard_age, abs=3.3 * age["se"])
+        assert model.visits + len(model.set_aside) == len(cohort.visits)
         risk = model.predict_risk(cohort, 3, 3)["risk"]
         assert risk.mean() == pytest.approx(true.mean(), abs=3.3 * np.sqrt(0.14 * 0.86 / len(true)))
 
