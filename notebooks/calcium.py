@@ -47,13 +47,11 @@ from lhm_helpers.calcium.fit import MODELS
 from lhm_helpers.calcium.priors import Priors
 from lhm_helpers.chapters.calcium import CHAPTER, tables
 from lhm_helpers.cohort.describe import describe
-from lhm_helpers.cohort.privacy import SMALLEST_GROUP
-from lhm_helpers.report.markup import intervals, p_value
+from lhm_helpers.report.markup import intervals
 from lhm_helpers.report.session import Run
 
 run = Run(CHAPTER, study_file, size, out)
-study = run.study
-cohort = study.read()
+study, cohort = run.study, run.cohort
 
 # %% tags=["book-only", "hide-input"]
 from dataclasses import replace
@@ -93,6 +91,7 @@ run.table("cohort", describe(cohort, study.covariates), "Who is in the cohort. A
 scores = cohort.column(study.score).dropna()
 run.say(
     f"Of {len(scores):,} values of {study.score}, {(scores == 0).mean():.1%} are zero.",
+    study.quantities(cohort),
     *cohort.notes,
 )
 
@@ -170,19 +169,21 @@ onset = (50 - posterior["Intercept"] / posterior["years"]).rename("onset")
 midpoint = az.summary(onset.to_dataset(), ci_prob=0.95, round_to="none")
 
 # %% tags=["book-only", "section:idea", "hide-input"]
-law = logistic(midpoint["mean"].item(), 1 / posterior["years"].mean().item())
+distribution = logistic(midpoint["mean"].item(), 1 / posterior["years"].mean().item())
 ages, shares = (
     np.linspace(20, 90, 200),
     first.groupby(first["age"] // 5)[["age", "positive"]].mean(),
 )
 _, (top, bottom) = plt.subplots(2, 1, sharex=True, figsize=(7.2, 4))
-top.plot(ages, law.cdf(ages), color="black")
+top.plot(ages, distribution.cdf(ages), color="black")
 top.plot(shares["age"], shares["positive"], "o")
 top.set(ylabel="Share positive")
 for share in np.linspace(0.1, 0.9, 5):
-    top.plot([20, law.ppf(share), law.ppf(share)], [share, share, 0], ":", color="C1")
-    since = np.linspace(0, 90 - law.ppf(share))
-    bottom.plot(law.ppf(share) + since, 2 ** (since / 5), color="C1")
+    top.plot(
+        [20, distribution.ppf(share), distribution.ppf(share)], [share, share, 0], ":", color="C1"
+    )
+    since = np.linspace(0, 90 - distribution.ppf(share))
+    bottom.plot(distribution.ppf(share) + since, 2 ** (since / 5), color="C1")
 plots.score_axis(bottom, "Calcium score")
 run.figure(
     "link",
@@ -209,7 +210,7 @@ run.say(
 # however many people there are.
 
 # %% tags=["section:model"]
-fit = study.fit(cohort, store=run.store)
+fit = run.keep("fit", study.fit(cohort, store=run.store))
 fit.require_converged()
 
 # %% tags=["section:model", "hide-input"]
@@ -218,14 +219,17 @@ run.table(
     "estimates",
     summary,
     f"{fit.title}. Means, the sd of onset and covariates' effects are in years. The noise is the sd of a log score.",
-    tables.estimates(summary),
+    tables.estimates,
+    tables.people_by_term(fit, study.factors),
 )
 run.say(
     f"The fit uses {fit.visits:,} scans of {fit.people:,} people. It converged: {fit.diagnostics}.",
     *fit.notes,
-    f"As the study asks, this is the {study.chosen} model, which the next sections describe."
-    * (study.chosen != "censored"),
 )
+if study.chosen != "censored":
+    run.say(
+        f"As the study asks, this is the {study.chosen} model, which the next sections describe."
+    )
 run.individual("set_aside_model", fit.set_aside)
 if len(fit.set_aside):
     run.table("set_aside", fit.accounting(), "Rows that the model leaves out, and why.")
@@ -237,8 +241,7 @@ if len(fit.set_aside):
 # the estimates: they mean little where it fails.
 
 # %% tags=["section:model", "hide-input"]
-by_age, features = checks_by_age(fit), predictive_checks(fit)
-run.save("checks_by_age", by_age)
+by_age, features = run.save("checks_by_age", checks_by_age(fit)), predictive_checks(fit)
 _, axes = plt.subplots(1, 2, figsize=(7.2, 2.9))
 for axis, feature in zip(axes, ["zero", "median"], strict=True):
     plots.plot_check(by_age, feature, axis)
@@ -247,9 +250,7 @@ run.figure(
     "By band of age, what was observed and the range that holds 95% of the model's replicates.",
     "The share of zeros and the median positive score against age, as points beside bands.",
 )
-shown = pd.DataFrame({"Feature": features["feature"], "Observed": features["observed"]})
-shown["Model (95% range)"] = intervals(features, "expected", "lower", "upper")
-run.table("checks", features, "Predictive checks.", shown.assign(p=features["p"].map(p_value)))
+run.table("checks", features, "Predictive checks.", tables.features)
 strained = features[features["advice"] != ""]
 run.say(
     f"The model misses {len(strained)} of these {len(features)} features (p under 0.01).",
@@ -262,8 +263,7 @@ run.say(
 # **Is this score high for this age?**
 
 # %% tags=["section:model", "hide-input"]
-percentiles = fit.percentiles()
-run.save("percentiles", percentiles)
+percentiles = run.save("percentiles", fit.percentiles())
 plots.plot_percentiles(percentiles, study.score)
 run.figure(
     "percentiles",
@@ -281,7 +281,7 @@ run.individual("people", people)
 widths = (people["onset_upper"] - people["onset_lower"]).rename("width")
 positives = np.bincount(fit.scans.person, fit.scans.positive).clip(max=2).astype(int)
 groups = widths.groupby(np.array(["None", "One", "Two or more"])[positives]).agg(["size", "median"])
-groups = groups[groups["size"] >= SMALLEST_GROUP].reset_index()
+groups = groups.reset_index()
 groups.columns = ["Positive scans", "People", "Median width (years)"]
 run.table(
     "precision", groups, "How closely a person's onset is known: the width of its 95% interval."
@@ -292,11 +292,8 @@ elif study.chosen == "censored":
     risks = fit.predict_conversion(horizon=study.horizon)
     run.individual("conversion", risks)
     bands = risks.groupby(risks["age"] // 10 * 10)["risk"].agg(people="size", risk="mean")
-    bands = bands[bands["people"] >= SMALLEST_GROUP].reset_index()
-    shown = {"Age at last scan": [f"{age:.0f} to {age + 9:.0f}" for age in bands["age"]]}
-    shown |= {"People": bands["people"], "Mean chance": bands["risk"].map("{:.0%}".format)}
     caption = f"For people with only zeros, the chance of an onset within {study.horizon:g} years."
-    run.table("conversion", bands, caption, pd.DataFrame(shown))
+    run.table("conversion", bands.reset_index(), caption, tables.conversion)
 
 # %% tags=["book-only", "section:model", "hide-input"]
 _, axes = plt.subplots(1, 2, figsize=(7.2, 3))
@@ -366,7 +363,7 @@ for model, label in MODELS.items():
     fits[label] = study.fit(cohort, store=run.store, **options)
 compared = tables.side_by_side(fits)
 caption = "Each model's answer in years, with 95% intervals. The sampled ones have wide priors."
-run.table("models", compared, caption, tables.two_means(compared, "Model"))
+run.table("models", compared, caption, lambda table: tables.two_means(table, "Model"))
 
 # %% tags=["book-only", "section:models", "hide-input"]
 run.say(
@@ -383,18 +380,19 @@ run.say(
 
 # %% tags=["section:sensitivity", "hide-input"]
 changes = {
-    "As fitted above": {},
     f"Score at onset {study.onset_score / 3:.2g}": {"onset_score": study.onset_score / 3},
     f"Score at onset {study.onset_score * 3:.2g}": {"onset_score": study.onset_score * 3},
     "Everyone calcifies" if study.never else "Some never calcify": {"never": not study.never},
     "Priors on noise and spread a third as wide": {"priors": Priors(person=(1, 0.1), noise=0.1)},
 }
-fits = {label: study.fit(cohort, store=run.store, **options) for label, options in changes.items()}
-varied = tables.side_by_side(fits)
-shown = tables.two_means(varied, "Assumption")
+fits = {"As fitted above": run.reuse("fit", lambda: study.fit(cohort, store=run.store))}
+fits |= {label: study.fit(cohort, store=run.store, **options) for label, options in changes.items()}
 noise = pd.DataFrame(each.row("scan", "noise") for each in fits.values())
 run.table(
-    "sensitivity", varied, "The fit under other assumptions.", shown.assign(Noise=intervals(noise))
+    "sensitivity",
+    tables.side_by_side(fits),
+    "The fit under other assumptions.",
+    lambda table: tables.two_means(table, "Assumption").assign(Noise=intervals(noise)),
 )
 optional = next(each for each in fits.values() if each.parts[0].never)
 if optional.converged:
@@ -458,7 +456,7 @@ run.table(
 small = [each for each in paper_studies(1) if each[0].people in (1, 20, 50)]
 grid = run.by_size(small[2::11], small[::3], paper_studies())
 live = experiments.paper_experiment(grid, study.seed, run.store)
-experiment = run.full_size("experiment", live)
+experiment = run.kept("experiment", lambda: live)
 
 # %% tags=["book-only", "section:experiment", "hide-input"]
 biases = tables.biases(experiment)
@@ -507,7 +505,7 @@ run.table(
     "coverage",
     covered,
     "How often the censored model's 95% interval held the true mean (Monte Carlo error).",
-    tables.shown_coverage(covered),
+    tables.shown_coverage,
 )
 checks.covers("Censored model's two means", covered)
 
@@ -534,10 +532,7 @@ if size != "paper":
 # see, we fit the studies of 100 people in his way: by NUTS, with two parameters for each person.
 
 # %% tags=["book-only", "section:experiment", "hide-input"]
-if size == "paper":
-    run.save("survivors", plain := survivors.plain_fits(paper_studies(), study.seed, run.store))
-else:
-    plain = run.paper_table("survivors")
+plain = run.kept("survivors", lambda: survivors.plain_fits(paper_studies(), study.seed, run.store))
 ours = experiment.query("design == 'cross' and model == 'log_positive_i'")
 groups = {"Ours, all": ours, "Plain, all": plain}
 groups |= {
@@ -573,10 +568,7 @@ for part in ("onset", "doubling_time"):
 # simulator, one assumption at a time, in cohorts of 500 people with one scan each.
 
 # %% tags=["book-only", "section:stresses", "hide-input"]
-if size == "paper":
-    run.save("stresses", stresses := experiments.stress_experiment(20, study.seed, run.store))
-else:
-    stresses = run.paper_table("stresses")
+stresses = run.kept("stresses", lambda: experiments.stress_experiment(20, study.seed, run.store))
 run.show(
     tables.stresses(stresses),
     "The default fit's bias in years (standard error), and how many 95% intervals held the truth. "

@@ -46,8 +46,7 @@ from lhm_helpers.report.session import Run
 from lhm_helpers.report.style import panels
 
 run = Run(CHAPTER, study_file, size, out)
-study = run.study
-cohort = study.read()
+study, cohort = run.study, run.cohort
 problem = study.problem(cohort)
 
 # %% tags=["book-only", "hide-input"]
@@ -73,16 +72,20 @@ checks = Validation()
 # %% tags=["hide-input"]
 run.say(
     f"The analysis uses {len(problem.y):,} visits of {len(problem.sample.people):,} people.",
+    study.quantities(cohort),
     *cohort.notes,
 )
-run.table("outcomes", tables.outcomes(problem), "The outcomes, in their own units.")
+measured = tables.people_by_outcome(problem)
+run.table(
+    "outcomes", tables.outcomes(problem), "The outcomes, in their own units.", people=measured
+)
 gaps = problem.filled[problem.filled.iloc[:, 1:].any(axis="columns")]
 if len(gaps):
     run.table(
         "filled",
         gaps,
         "Gaps in the predictors, by how they were filled.",
-        gaps.rename(columns=str.capitalize),
+        lambda table: table.rename(columns=str.capitalize),
     )
 run.individual("set_aside_model", problem.sample.set_aside)
 if len(problem.sample.set_aside):
@@ -113,7 +116,8 @@ run.figure(
 
 # %% tags=["section:regressions", "hide-input"]
 regressions = comparison.least_squares(problem, clustered=not study.as_published)
-run.save("regressions", regressions)
+behind = tables.people_by_coefficient(problem, regressions)
+regressions = run.save("regressions", regressions, behind)
 plots.plot_matrix(regressions, plt.subplots(figsize=(7.2, 1.8 + 0.21 * problem.x.shape[1]))[1])
 run.figure(
     "regressions",
@@ -123,6 +127,9 @@ run.figure(
 )
 run.say(
     f"Of {len(regressions):,} coefficients, {regressions['significant'].sum():,} are outlined.",
+    "An empty place is a coefficient that rests on fewer than ten people."
+    if regressions["estimate"].isna().any()
+    else "",
     "If the columns look like multiples of each other, one score can stand for them all.",
 )
 
@@ -180,7 +187,7 @@ run.show(shown.assign(**{"R-hat": small["r_hat"].to_numpy()}), "Five numbers in 
 # estimates. Its weight gives the size and the direction of the whole climb.
 
 # %% tags=["section:model"]
-fit = study.fit(cohort)
+fit = run.keep("fit", study.fit(cohort))
 fit.require_converged()
 
 # %% tags=["section:model", "hide-input"]
@@ -189,7 +196,7 @@ run.table(
     "estimates",
     summary,
     f"{fit.title}: weights in the predictors' own units, with 95% intervals.",
-    tables.weights(summary),
+    tables.weights,
 )
 run.say(f"The fit converged: {fit.diagnostics}.", *fit.notes)
 run.individual("scores", fit.score(cohort))
@@ -202,8 +209,7 @@ run.figure(
 )
 
 # %% tags=["section:model", "hide-input"]
-implied = fit.coefficients()
-run.save("coefficients", implied)
+implied = run.save("coefficients", fit.coefficients())
 plots.plot_matrix(
     implied, plt.subplots(figsize=(7.2, 1.8 + 0.21 * len(problem.predictors.names)))[1]
 )
@@ -215,8 +221,7 @@ run.figure(
 
 # %% tags=["section:model", "hide-input"]
 if study.ordinal:
-    levels = fit.levels()
-    run.save("levels", levels)
+    levels = run.save("levels", fit.levels())
     for name, axis in zip(
         study.ordinal, panels(len(study.ordinal), "Change in the score"), strict=True
     ):
@@ -282,7 +287,7 @@ run.table(
     explained,
     "Each model's R² less that of least squares, in percentage points, with 95% intervals. The p value is "
     "for one score, from the paper's t-test over the folds, which is rough: they share training data.",
-    tables.differences(explained),
+    tables.differences,
 )
 run.say(tables.verdict(explained))
 
@@ -314,8 +319,9 @@ for label, names, expected, tolerance, basis in [
 # cohorts in which one score is the whole truth, and count how often each 95% interval holds its weight.
 
 # %% tags=["book-only", "section:coverage", "hide-input"]
-live = experiments.weight_coverage(run.by_size(1, 2, 650), 1200, study.seed, run.store)
-results = run.full_size("coverage", live)
+results = run.kept(
+    "coverage", lambda: experiments.weight_coverage(650, 1200, study.seed, run.store)
+)
 failed = (results["status"] != "ok").groupby(results["version"]).sum()
 covered = {
     name: coverage(rows[list(ageing.WEIGHTS)])
@@ -356,7 +362,8 @@ checks.covers("Our default's weights", covered["Our default"])
 
 # %% tags=["book-only", "section:published", "hide-input"]
 fits = {
-    name: study.fit(cohort, as_published=choice) for name, choice in experiments.VERSIONS.items()
+    "Our default": run.reuse("fit", lambda: study.fit(cohort)),
+    "As published": study.fit(cohort, as_published=True),
 }
 weights = {name: each.summary().query("part == 'weight'") for name, each in fits.items()}
 shown = pd.DataFrame(
@@ -420,7 +427,7 @@ checks.require_pass()
 # Give an interval: a ratio's cannot be read off the two weights', but the draws give it at once.
 
 # %% tags=["solution", "section:exercises"]
-fit = study.fit(cohort)
+fit = run.reuse("fit", lambda: study.fit(cohort))
 weight = fit.idata["posterior"]["weight"].sel(score=1)
 years = -weight.sel(predictor="exercise") / weight.sel(predictor="age") * fit.standard.x_sd[0]
 lower, middle, upper = years.quantile([0.025, 0.5, 0.975]).to_numpy()
@@ -483,7 +490,8 @@ run.say(
 # %% tags=["solution", "section:exercises"]
 person = cohort.visits.dropna(subset=study.predictors).head(1).assign(apoe4=0)
 versions = pd.concat([person, person.assign(age=person["age"] + 10), person.assign(apoe4=2)])
-newcomers, fit = lhm.read_cohort(versions.drop(columns=study.outcomes)), study.fit(cohort)
+newcomers = lhm.read_cohort(versions.drop(columns=study.outcomes))
+fit = run.reuse("fit", lambda: study.fit(cohort))
 shown = {
     "Person": ["No allele", "Ten years older", "Two alleles"],
     "Score": intervals(fit.score(newcomers), "score", "lower", "upper"),

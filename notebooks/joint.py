@@ -41,16 +41,15 @@ import pandas as pd
 
 import lhm_helpers as lhm
 from lhm_helpers.chapters.joint import CHAPTER, tables
+from lhm_helpers.chapters.joint.marker import prepared
 from lhm_helpers.cohort.describe import describe
 from lhm_helpers.joint import plots
 from lhm_helpers.joint.process.plots import plot_components, plot_hazard
-from lhm_helpers.joint.transforms import transformed
 from lhm_helpers.report.markup import figures, intervals, with_interval
 from lhm_helpers.report.session import Run
 
 run = Run(CHAPTER, study_file, size, out)
-study = run.study
-cohort = study.read()
+study, cohort = run.study, run.cohort
 markers, columns_by = study.markers, next(iter(study.strata), None)
 
 # %% tags=["book-only", "hide-input"]
@@ -82,6 +81,7 @@ if size == "quick":
 # %% tags=["hide-input"]
 covariates = list(dict.fromkeys(study.covariates + study.hazard_columns))
 run.table("cohort", describe(cohort, covariates, columns_by), "Who is in the cohort.")
+run.say(study.quantities(cohort))
 if len(cohort.set_aside):
     run.table("set_aside", cohort.accounting(), "Rows that no analysis can use, and why.")
     run.say("The file individual/set_aside.csv lists each of those rows.", *cohort.notes)
@@ -256,14 +256,14 @@ scan = lhm.scan_markers(
     store=run.store,
     **study.options,
 )
-run.table(
+scan = run.table(
     "associations",
     scan,
     f"Hazard ratios for each {study.label('marker')}, with 95% intervals.",
-    tables.associations(scan),
+    tables.associations,
 )
-if (scan["status"] != "ok").any():
-    run.show(tables.problems(scan), "Fits that have no estimate.")
+if len(problems := tables.problems(scan)):
+    run.show(problems, "Fits that have no estimate.")
 
 # %% tags=["section:joint", "hide-input"]
 overall = scan.query("stratum == 'all' and status == 'ok'")
@@ -288,19 +288,20 @@ run.figure(
 
 # %% tags=["section:joint"]
 featured = study.featured or overall.loc[overall["p"].idxmin(), "marker"]
-ready = transformed(cohort, featured, study.transform)
-fit = lhm.fit_joint(ready, (featured, study.trajectory), study.hazard, **study.options)
-fit.require_converged()
+own, ready = prepared(study, cohort, featured, covariates)
+fit = lhm.fit_joint(ready, (featured, own.trajectory), own.hazard, **study.options)
+run.keep(f"fit of {featured}", fit).require_converged()
 run.say(
     f"The model of {study.label(featured)} uses {fit.visits:,} measurements of {fit.people:,} people,",
     f"of whom {fit.events:,} had the event.",
+    *ready.notes,
     *fit.notes,
 )
 run.table(
     "estimates",
     fit.summary(),
     f"The joint model of {study.label(featured)}.",
-    tables.estimates(fit.summary()),
+    tables.estimates,
 )
 run.individual("set_aside_featured", fit.set_aside)
 if len(fit.set_aside) > len(cohort.set_aside):
@@ -373,7 +374,7 @@ bootstrap = lhm.bootstrap_markers(
     cohort, resampled, study.trajectory, study.hazard, draws=refits, seed=study.seed, **model
 ).assign(sandwich_se=sandwich["se"])
 caption = f"Standard errors of the log hazard ratio, with {refits} bootstrap refits."
-run.table("bootstrap", bootstrap, caption, tables.bootstrap(bootstrap))
+run.table("bootstrap", bootstrap, caption, tables.bootstrap, sandwich["people"].fillna(0))
 
 # %% [markdown] tags=["book-only", "section:bootstrap"]
 # What does it cost to ignore families? We simulate many cohorts of 100 close families, who share
@@ -383,7 +384,7 @@ run.table("bootstrap", bootstrap, caption, tables.bootstrap(bootstrap))
 # %% tags=["book-only", "section:bootstrap", "hide-input"]
 cohorts = run.by_size(40, 200, 2000)
 coverage = family_coverage(cohorts, study.seed, run.store)
-run.table("family_coverage", coverage, f"{cohorts:,} simulated cohorts.", tables.coverage(coverage))
+run.table("family_coverage", coverage, f"{cohorts:,} simulated cohorts.", tables.coverage)
 run.say(
     "The estimates are the same either way. Ignoring families makes their intervals too narrow."
 )
@@ -419,8 +420,11 @@ if size != "paper":
 # would predict for others.
 
 # %% tags=["section:prediction"]
-ready = transformed(cohort, study.marker, study.transform)
-fit = lhm.fit_joint(ready, (study.marker, study.trajectory), study.hazard, **study.options)
+own, ready = prepared(study, cohort, study.marker, covariates)
+fit = run.reuse(
+    f"fit of {study.marker}",
+    lambda: lhm.fit_joint(ready, (study.marker, own.trajectory), own.hazard, **study.options),
+)
 risks = fit.predict_risk(ready, study.landmark, study.horizon)
 run.individual("risks", risks)
 run.table(
@@ -468,12 +472,12 @@ def shared_scan(names, strata):
 
 
 one = shared_scan([study.marker], study.strata)
-notes = one.loc[one["stratum"] == "all", "notes"].iloc[0]
+notes = run.public(one).query("stratum == 'all'")["notes"].fillna("").iloc[0]
 run.table(
     "shared_effects",
     one,
     f"Shared effects of {study.label(study.marker)}. {notes}",
-    tables.shared_effects(one),
+    tables.shared_effects,
 )
 
 # %% tags=["section:shared", "hide-input"]
@@ -484,7 +488,7 @@ if len(markers) > 1:
         every,
         "Hazard ratios per standard deviation of each random effect, with 95% intervals. Where "
         "there is no estimate, the saved table says why; usually the slopes do not vary.",
-        tables.shared_effects_by_marker(every),
+        tables.shared_effects_by_marker,
     )
 
 # %% [markdown] tags=["section:process"]
@@ -511,9 +515,9 @@ if len(markers) > 1:
 # All but $b$ are straight lines in age, as is $\log \mu_0$, and each may differ between groups.
 
 # %% tags=["section:process", "hide-input"]
-ageing, marker = transformed(cohort, study.marker, study.transform), study.marker
-label = study.label(marker)
-process = {"by": study.by, "hazard": study.process_hazard(cohort)}
+marker, label = study.marker, study.label(study.marker)
+own, ageing = prepared(study, cohort, marker, [*study.by, *study.hazard_columns])
+process = {"by": own.by, "hazard": own.process_hazard(cohort)}
 process |= {"measurement_error": study.measurement_error, "as_published": study.as_published}
 
 # %% [markdown] tags=["book-only", "section:process"]
@@ -551,9 +555,10 @@ run.figure(
 # %% tags=["section:process"]
 tests = fit.tests(store=run.store)
 summary = fit.summary()
-run.table("process", summary, "The estimates. Intercepts are at age 50.", tables.estimates(summary))
-run.table("process_tests", tests, "Likelihood-ratio tests.", tables.process_tests(tests))
-run.say(f"The fit uses {fit.people:,} people, of whom {fit.events:,} had the event.", *fit.notes)
+run.table("process", summary, "The estimates. Intercepts are at age 50.", tables.estimates)
+run.table("process_tests", tests, "Likelihood-ratio tests.", tables.process_tests)
+used = f"The fit uses {fit.people:,} people, of whom {fit.events:,} had the event."
+run.say(used, *ageing.notes, *fit.notes)
 run.say(tables.process_story(tests, fit))
 
 # %% [markdown] tags=["book-only", "section:process"]
@@ -709,7 +714,7 @@ run.figure(
 #
 # One cohort cannot show that a 95% interval is one. So we draw many cohorts from each model, fit each,
 # and count how often each interval holds the truth. The *estimands* are all the rows of the summary
-# except the baseline hazard and the law of the first value. The book's page *Bias and coverage* has
+# except the baseline hazard and the distribution of the first value. The book's page *Bias and coverage* has
 # each one.
 
 # %% tags=["book-only", "section:trials", "hide-input"]

@@ -47,8 +47,7 @@ from lhm_helpers.report.session import Run
 from lhm_helpers.report.style import panels
 
 run = Run(CHAPTER, study_file, size, out)
-study = run.study
-cohort = study.read()
+study, cohort = run.study, run.cohort
 
 # %% tags=["book-only", "hide-input"]
 import numpy as np
@@ -79,8 +78,9 @@ def refit(data, markers=("sbp", "dbp"), **changes):
 
 # %% tags=["hide-input"]
 run.table("studies", tables.studies(cohort, study.covariates), "Who is in each study.")
+run.say(study.quantities(cohort))
 gaps = tables.gaps(cohort, study.markers)
-run.table("gaps", gaps, "The percentage of visits without each marker.", gaps.round(1).astype(str))
+run.table("gaps", gaps, "The percentage of visits without each marker.", tables.percentages)
 plots.plot_ages(tables.ages(cohort), plt.subplots(figsize=(7.2, 1 + 0.25 * len(gaps)))[1])
 run.figure(
     "ages",
@@ -193,7 +193,7 @@ run.figure(
 #
 # $$ y = A(a)^\top (\alpha_m x_i + c_{mk}) + b_{0im} + b_{1im} \, a + \varepsilon $$
 #
-# | Part | Meaning | Law |
+# | Part | Meaning | Form |
 # |---|---|---|
 # | $A(a)$ | 1, age, and the years spent in each age **window** | So a trajectory is a line that bends at the breaks between windows |
 # | $\alpha_m x_i$ | What the covariates do to the level and to every slope | The windows' slopes sum to zero |
@@ -206,7 +206,7 @@ run.figure(
 # sampler uses that to draw all the fixed and study effects at once, with the people integrated out.
 
 # %% tags=["section:model"]
-fit = study.fit(cohort, run.store)
+fit = run.keep("fit", study.fit(cohort, run.store))
 fit.require_converged()
 
 # %% tags=["section:model", "hide-input"]
@@ -215,7 +215,8 @@ run.table(
     "estimates",
     summary,
     "The spread of each marker, with 95% intervals. tables/estimates.csv has the whole model.",
-    tables.spreads(summary),
+    tables.spreads,
+    tables.people_by_term(fit),
 )
 run.say(
     f"The fit uses {fit.visits:,} visits of {fit.people:,} people. Four chains of {fit.sweeps:,} sweeps",
@@ -227,11 +228,11 @@ if len(fit.set_aside):
     run.table("set_aside", fit.accounting(), "Rows that the model leaves out, and why.")
 
 # %% tags=["section:model", "hide-input"]
-markers, overall = fit.scaling.markers, fit.trajectories()
-curves = {name: fit.trajectories(study=name) for name in fit.scaling.studies}
-run.save(
-    "trajectories", pd.concat({"": overall} | curves, names=["study", None]).reset_index("study")
-)
+markers = fit.scaling.markers
+every = {name: tables.trajectories(fit, name or None) for name in ["", *fit.scaling.studies]}
+saved = run.save("trajectories", pd.concat(every, names=["study", None]).reset_index("study"))
+curves = tables.curves_by_study(saved)
+overall = curves.pop("")
 for marker, axis in zip(markers, axes := panels(len(markers), "Mean"), strict=True):
     band = overall[overall["marker"] == marker]
     axis.fill_between(band["age"], band["lower"], band["upper"], color="0.85", lw=0)
@@ -245,11 +246,13 @@ run.figure(
     "measurement, and so is borrowed. The grey band is a 95% interval for a typical study.",
     "A panel for each marker, with a partly dotted line for each study.",
 )
+if saved["estimate"].isna().any():
+    run.say("A curve that would rest on fewer than ten people is withheld, and not drawn.")
 
 # %% tags=["section:model", "hide-input"]
 for number, name in enumerate(study.covariates[:3], 1):
     curves = {
-        label: fit.trajectories(at={name: value})
+        label: run.public(tables.trajectories(fit, at={name: value}))
         for label, value in tables.settings(fit, name).items()
     }
     for marker, axis in zip(markers, axes := panels(len(markers), "Mean"), strict=True):
@@ -278,7 +281,9 @@ run.table(
     pairs,
     "The covariances of the paper's Section 3.3 at ages 30 and 70, in standard deviations, by formula and "
     "by simulation. Between two markers we use S00 + a (S01 + S10) + a² S11; the paper takes S01 and S10 to be equal.",
-    pairs.set_axis(["Between", "Formula", "Simulated", "Monte Carlo error"], axis="columns"),
+    lambda table: table.set_axis(
+        ["Between", "Formula", "Simulated", "Monte Carlo error"], axis="columns"
+    ),
 )
 gap = ((pairs["formula"] - pairs["simulated"]) / pairs["se"]).abs().max()
 limits = {"tolerance": 3.7, "basis": "exceeded by chance once in 1,000", "sampled": True}
@@ -297,14 +302,15 @@ checks.add(
 # checks are of their shape and of their size.
 
 # %% tags=["section:checks", "hide-input"]
-fit = study.fit(cohort, run.store)
+fit = run.reuse("fit", lambda: study.fit(cohort, run.store))
 quantiles, ratios = predictive.error_checks(fit)
-run.save("variance_ratios", ratios)
+quantiles = run.public(quantiles, tables.beyond_quantile(fit, quantiles))
+ratios = run.save("variance_ratios", ratios, tables.people_by_ratio(fit, ratios))
 for marker, axis in zip(fit.scaling.markers, panels(fit.model.markers), strict=True):
     plots.plot_quantiles(quantiles, marker, axis)
 run.figure(
     "errors",
-    "Quantiles of the errors in standard deviations, from the 0.2nd percentile to the 99.8th. Ends that leave the line mean heavy tails.",
+    "Quantiles of the errors in standard deviations, out to the 0.2nd and 99.8th percentiles if there are measurements enough. Ends that leave the line mean heavy tails.",
     "A quantile plot for each marker.",
 )
 _, axes = plt.subplots(1, 2, figsize=(7.4, 3.2), sharey=True)
@@ -327,11 +333,11 @@ run.figure(
 if fit.model.markers > 1:
     between = predictive.marker_correlations(study.fit(cohort, run.store, cohort_effects=False))
     caption = "Between two markers' errors, in a fit without study effects: the correlation, and its predictive probability."
-    run.table("marker_correlations", between, caption, tables.marker_pairs(between))
+    run.table("marker_correlations", between, caption, tables.marker_pairs)
 between = predictive.study_correlations(study.fit(cohort, run.store, person_effects=False))
 caption = "Between two studies' mean errors across the windows, in a fit without person effects: the predictive "
 caption += "probability. It is blank where they share fewer than three windows."
-run.table("study_correlations", between, caption, tables.study_pairs(between))
+run.table("study_correlations", between, caption, tables.study_pairs)
 
 # %% [markdown] tags=["book-only", "section:broken"]
 # ### Can these checks fail?
@@ -382,7 +388,7 @@ run.say(
 # rules** (`lhm.combine_imputations`): their spread between data sets is added to their usual variance.
 
 # %% tags=["section:impute"]
-fit = study.fit(cohort, run.store)
+fit = run.reuse("fit", lambda: study.fit(cohort, run.store))
 imputed = fit.impute(
     cohort, study.imputations, ages=study.impute_ages, limits=study.limits, seed=study.seed
 )
@@ -394,6 +400,7 @@ run.table(
     "imputation",
     filled,
     "Observed and imputed values. They may differ with reason, as they come from other ages and studies.",
+    people=tables.people_by_marker(fit),
 )
 run.say(
     f"The {study.imputations} imputed data sets are in individual/imputed.csv, numbered in its column draw."
@@ -429,7 +436,7 @@ run.table(
     chances,
     "The counterpart of Table 4: with FOS's diastolic pressures deleted, the chance that each of that "
     "marker's fixed effects is above its mean in the complete fit. Near 0.5, it has not moved.",
-    chances.map(lambda each: f"{each:.2f}".replace("nan", "") if isinstance(each, float) else each),
+    tables.chances,
 )
 
 # %% [markdown] tags=["book-only", "section:coverage"]
@@ -437,9 +444,7 @@ run.table(
 # counts is the average over many pools.
 
 # %% tags=["book-only", "section:coverage", "hide-input"]
-pools = run.full_size(
-    "coverage", experiments.imputation_coverage(run.by_size(1, 2, 40), study.seed, run.store)
-)
+pools = run.kept("coverage", lambda: experiments.imputation_coverage(40, study.seed, run.store))
 shares = pools.drop(columns="status").agg(["mean", "sem"]).T
 shown = pd.DataFrame(
     {
@@ -471,13 +476,13 @@ for kind, share in shares["mean"].items():
 # than in the real cohorts, so that a bias can be seen.
 
 # %% tags=["book-only", "section:joint", "hide-input"]
-names, fraction, draws = run.by_size(
-    (["CARDIA"], 0.05, 3), (["CARDIA"], 0.1, 10), (["CARDIA", "FOS"], 1.0, 128)
+joint = run.kept(
+    "joint",
+    lambda: pd.concat(
+        experiments.joint_experiment(name, 1.0, 128, study.seed, run.store)
+        for name in ("CARDIA", "FOS")
+    ),
 )
-live = pd.concat(
-    experiments.joint_experiment(name, fraction, draws, study.seed, run.store) for name in names
-)
-joint = run.full_size("joint", live)
 shown = (
     joint[["study", "deaths", "data"]]
     .rename(columns=str.capitalize)
@@ -558,7 +563,7 @@ if size == "paper":
         "full_fits": pd.DataFrame(fits),
         "full_trajectories": pd.concat(curves),
     }
-    estimates, fits, curves = (run.full_size(name, table) for name, table in kept.items())
+    estimates, fits, curves = (run.save(name, table) for name, table in kept.items())
 else:
     estimates, fits, curves = (
         run.paper_table(f"full_{name}") for name in ("estimates", "fits", "trajectories")
@@ -596,11 +601,8 @@ for row in fits.itertuples():
 # rank each true value among the sampler's draws. Every rank must be equally likely.
 
 # %% tags=["book-only", "section:sampler", "hide-input"]
-if size == "paper":
-    ranks = run.full_size("ranks", calibration.simulation_ranks(200, study.seed, run.store))
-    agreement = run.full_size("against_pymc", calibration.against_pymc(False, 1000, study.seed))
-else:
-    ranks, agreement = run.paper_table("ranks"), run.paper_table("against_pymc")
+ranks = run.kept("ranks", lambda: calibration.simulation_ranks(200, study.seed, run.store))
+agreement = run.kept("against_pymc", lambda: calibration.against_pymc(False, 1000, study.seed))
 even = calibration.evenness(ranks)
 run.show(
     even.set_axis(["Parameter", "Ranks in each fifth", "Adjusted p"], axis="columns"),

@@ -51,8 +51,7 @@ from lhm_helpers.stroke import comparison
 from lhm_helpers.stroke.pipeline import train
 
 run = Run(CHAPTER, study_file, size, out)
-study = run.study
-cohort = study.read()
+study, cohort = run.study, run.cohort
 plan = study.plan(cohort)
 
 # %% tags=["book-only", "hide-input"]
@@ -83,15 +82,17 @@ checks = Validation()
 
 # %% tags=["hide-input"]
 run.table("cohort", describe(cohort, []), "Who is in the cohort.")
+run.say(study.quantities(cohort))
 if len(cohort.set_aside):
     run.table("set_aside", cohort.accounting(), "Rows that no analysis can use, and why.")
 run.say(
     f"Landmarks are at time {', '.join(f'{time:g}' for time in plan.landmarks)}, and the horizon",
     f"is {plan.horizon:g}, in the units of the column {study.columns.time}.",
     f"The model describes follow-up until tau = {plan.tau:g}.",
-    "As the study asks, missing markers are imputed, as in the paper." * plan.as_published,
     *cohort.notes,
 )
+if plan.as_published:
+    run.say("As the study asks, missing markers are imputed, as in the paper.")
 
 # %% tags=["book-only", "hide-input"]
 import seaborn as sns
@@ -192,7 +193,7 @@ run.figure(
 # with $p < 0.1$.
 
 # %% tags=["section:model"]
-trained = train(plan, cohort, run.rng("everyone"))
+trained = run.keep("trained", train(plan, cohort, run.rng("everyone")))
 fit, markers = trained.fit, trained.prepare.markers
 
 # %% tags=["section:model", "hide-input"]
@@ -205,17 +206,15 @@ run.table(
     trained.welch.reset_index(),
     "Welch tests (p). A level is compared by the event within the horizon, and a change by the "
     "event before tau.",
-    tables.welch(trained.welch, markers),
+    lambda tests: tables.welch(tests, markers),
 )
-run.table(
-    "terms", trained.terms, "Each marker's covariates, beside time.", tables.terms(trained.terms)
-)
+run.table("terms", trained.terms, "Each marker's covariates, beside time.", tables.terms)
 
 # %% tags=["book-only", "section:model", "hide-input"]
 noise = [name for name in trained.selected if name.startswith("item_")]
 run.say(
     f"We made the items pure noise, and {len(noise)} of the forest's {len(trained.selected)} choices",
-    "are items. With so few people it cannot tell luck from signal. The table above is the",
+    "are items. With so few people it cannot tell sampling variation from signal. The table above is the",
     "counterpart of the paper's Equations 10 to 21, and the next two are of its Tables 1 and 2.",
 )
 
@@ -233,7 +232,8 @@ run.table(
     summary,
     "What one unit more of time before the event does to each marker's line, with 95% intervals. "
     "These do not allow for having chosen the markers. tables/estimates.csv has the whole model.",
-    tables.event_time_effects(summary),
+    tables.event_time_effects,
+    tables.people_by_term(fit, plan),
 )
 run.say(
     f"The fit uses {fit.visits:,} visits of {fit.people:,} people, and EM converged in",
@@ -278,7 +278,7 @@ run.table(
     pd.concat([held_out.assign(sample="held out"), apparent.assign(sample="apparent")]),
     f"How well each model ranks people, from {study.folds}-fold cross-validation "
     f"(repeats: {repeats}). A difference above 0 favours the simpler model.",
-    tables.ranking(held_out, apparent),
+    lambda scores: tables.ranking(scores[: len(held_out)], scores[len(held_out) :]),
 )
 run.say(tables.counts(held_out))
 run.say(tables.verdict(held_out))
@@ -360,7 +360,7 @@ big, fresh = (
 )
 risks = comparison.learn_and_predict(plan, big, fresh, run.rng("larger"))
 scores = comparison.score_models(plan, fresh, risks)
-run.table("scores_larger", scores, "Ranking, in 3,170 new people.", tables.ranking(scores))
+run.table("scores_larger", scores, "Ranking, in 3,170 new people.", tables.ranking)
 ratios = scores.query("model == 'Backward' and metric == 'ratio'")["estimate"]
 run.say(
     tables.verdict(scores),
@@ -382,7 +382,7 @@ run.say(
 # ```
 
 # %% tags=["section:save"]
-trained = train(plan, cohort, run.rng("everyone"))
+trained = run.reuse("trained", lambda: train(plan, cohort, run.rng("everyone")))
 refits = study.bootstraps or run.by_size(20, 100, 300)
 fit = trained.fit.bootstrap(refits, seed=study.seed, store=run.store)
 limits = comparison.thresholds(plan, trained, cohort)
@@ -516,7 +516,7 @@ scores = comparison.score_models(liver, pbc, risks)
 
 # %% tags=["book-only", "section:real-data", "hide-input"]
 caption = "The PBC trial, averaged over ten five-fold splits."
-run.table("scores_pbc", scores, caption, tables.ranking(scores))
+run.table("scores_pbc", scores, caption, tables.ranking)
 run.say(tables.verdict(scores, "Baseline Cox"), tables.verdict(scores))
 ours = scores.query("model == 'Backward'").set_index(["metric", "landmark"])
 run.say(
@@ -550,7 +550,7 @@ risks = cross_validate(
 scores = comparison.score_models(routine, olmsted, risks)
 
 # %% tags=["book-only", "section:real-data", "hide-input"]
-run.table("scores_nafld", scores, "First stroke within three years.", tables.ranking(scores))
+run.table("scores_nafld", scores, "First stroke within three years.", tables.ranking)
 run.say(tables.counts(scores))
 age_alone = {"Age": olmsted.people[["id"]].assign(risk=olmsted.constant("age") / 200)}
 age_alone["Backward"] = age_alone["Age"].assign(risk=risks[comparison.key("Backward", 3.0)][0])

@@ -1,5 +1,6 @@
 """What may be said about a small group of people."""
 
+from collections.abc import Collection, Mapping
 from math import floor, log10
 
 import numpy as np
@@ -17,6 +18,13 @@ def is_small(people: ArrayLike) -> np.ndarray:
     return (counts > 0) & (counts < SMALLEST_GROUP)
 
 
+def withheld_rows(table: pd.DataFrame) -> np.ndarray:
+    """Which rows of a run's table were withheld."""
+    if "status" not in table:
+        return np.zeros(len(table), bool)
+    return table["status"].isin([WITHHELD]).to_numpy()
+
+
 def people_by_value(values: pd.Series, person: ArrayLike) -> pd.Series:
     """How many people have each value in some row, in the order of the values."""
     return (
@@ -32,6 +40,53 @@ def people_apart(values: pd.Series, person: ArrayLike) -> int:
         return 0
     apart = values.notna() & (values != values.mode().iloc[0])
     return len(np.unique(np.asarray(person)[apart.to_numpy(bool)]))
+
+
+def people_behind(
+    terms: pd.Series,
+    covariates: Mapping[str, pd.Series],
+    person: np.ndarray,
+    rows: np.ndarray,
+    of_reference: Collection[str] = ("Intercept",),
+) -> pd.Series:
+    """How many people each term of a regression rests on.
+
+    A category's effect rests on its people and on those of the reference, and a number's effect
+    on the people who differ from its commonest value.
+
+    Args:
+        terms: Names such as `age`, `site[T.B]`, `site: B` or `site[T.B]:age`.
+        covariates: Their values at each visit.
+        person: Whose each visit is.
+        rows: A mask of the visits that the regression was fitted to.
+        of_reference: The terms that describe the reference category alone.
+    """
+    person = person[rows]
+    behind = pd.Series(len(np.unique(person)), terms.index)
+
+    def having(*labels: str) -> pd.Series:
+        return terms.map(lambda term: any(f":{label}:" in f":{term}:" for label in labels))
+
+    for name, column in covariates.items():
+        values = column[rows]
+        people = people_by_value(values, person)
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            own = {each: having(f"{name}[T.{each}]", f"{name}: {each}") for each in people.index}
+        elif len(people) == 2:
+            # Of two values, the one nearer zero is in effect the reference.
+            own = {max(people.index, key=abs): having(name)}
+        else:
+            behind[having(name)] = behind.clip(upper=people_apart(values, person))
+            continue
+        own = {value: chosen for value, chosen in own.items() if chosen.any()}
+        if not own:
+            continue
+        # If the reference is absent from these rows, any other category may be standing in for it.
+        reference = people.drop(list(own)).sum() or people.min()
+        behind[terms.isin(of_reference)] = behind.clip(upper=reference)
+        for value, chosen in own.items():
+            behind[chosen] = behind.clip(upper=min(people[value], reference))
+    return behind
 
 
 def rounding_step(low: float, high: float) -> float:

@@ -30,10 +30,14 @@ def _labels(values: Sequence[object] | pd.Series) -> pd.Series:
     return text.mask(numbers.notna(), numbers.map("{:.12g}".format))
 
 
-def _level_codes(cohort: Cohort, name: str, levels: Sequence[str]) -> pd.Series:
+def level_codes(cohort: Cohort, name: str, levels: Sequence[str]) -> pd.Series:
+    """At each visit, the position of an ordinal's level in its order, or NaN for a gap."""
     place, distinct = pd.factorize(cohort.column(name).to_numpy(), use_na_sentinel=False)
     labels = _labels(distinct)
-    codes = pd.Index(levels).str.casefold().get_indexer(labels.str.casefold())
+    order = pd.Index(_labels(levels)).str.casefold()
+    if len(order) < 2 or not order.is_unique:
+        raise InputError(f"Give {name!r} at least two levels, in order, and each of them once.")
+    codes = order.get_indexer(labels.str.casefold())
     if (unknown := (codes < 0) & labels.notna()).any():
         raise InputError(
             f"Column {name!r} has a level that is missing from its declared order "
@@ -56,7 +60,7 @@ def filled(
         {name: each.array for name, each in values.items()}, range(len(cohort.person))
     )
     for name, levels in ordinal.items():
-        frame[name] = _level_codes(cohort, name, levels)
+        frame[name] = level_codes(cohort, name, levels)
     times = clock(cohort)
     unordered = np.ones(len(frame), bool) if times is None else np.isnan(times)
     by_person = frame.groupby(cohort.person)
@@ -158,11 +162,6 @@ class Problem:
             name: tuple(_labels(as_list("an ordinal's levels", levels)))
             for name, levels in (ordinal or {}).items()
         }
-        for name, levels in orders.items():
-            if not 2 <= len({str(level).casefold() for level in levels}) == len(levels):
-                raise InputError(
-                    f"Give {name!r} at least two levels, in order, and each of them once."
-                )
         terms = Terms.of(predictors)
         used = [cohort.heading(name) for name in [*terms.columns.values(), *orders]]
         if not used:

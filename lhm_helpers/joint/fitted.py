@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from lhm_helpers.cohort.privacy import rounded_inwards
 from lhm_helpers.joint import residuals
 from lhm_helpers.joint.baseline import Baseline, Piecewise
 from lhm_helpers.joint.model import Model
@@ -34,9 +35,10 @@ class MarkerFit(NewtonFit):
     def _remarks(self) -> list[str]:
         model, notes = self.model, []
         if model.zero and {"area", "mean", "intercept"} & {a.name for a in model.associations}:
+            zero, _ = rounded_inwards(model.zero, self.sample.exit.max())
             notes.append(
                 f"Time 0 is long before anyone is seen, so the association counts from the "
-                f"earliest entry, at time {model.zero:.3g}."
+                f"earliest entry, at about time {zero:g}."
             )
         if model.random_slope and not model.moves.any():
             notes.append(

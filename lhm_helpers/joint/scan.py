@@ -11,6 +11,9 @@ from lhm_helpers.cohort.cohort import ROLES, Cohort, require_roles
 from lhm_helpers.cohort.covariates import covariate_names, hazard_terms
 from lhm_helpers.cohort.describe import EVERYONE, strata_of
 from lhm_helpers.cohort.design import Covariates, Terms
+from lhm_helpers.cohort.markers import Marker
+from lhm_helpers.cohort.sample import select
+from lhm_helpers.cohort.small_categories import merge_small_categories
 from lhm_helpers.errors import InputError, require_choice, without_fit_warnings
 from lhm_helpers.joint.associations import chosen_associations
 from lhm_helpers.joint.baseline import checked_knots
@@ -20,6 +23,7 @@ from lhm_helpers.joint.transforms import Transform, transform_steps, transformed
 from lhm_helpers.tasks import Store, map_tasks
 
 MOST_STRATA = 20
+_IF_NEEDED = "The following applies only if the fit had no estimates without it."
 _COLUMNS = [
     *["marker", "stratum", "term", "estimate", "se", "hazard_ratio", "lower", "upper", "p", "q"],
     *["status", "sd", "hazard_ratio_per_sd", "lower_per_sd", "upper_per_sd"],
@@ -82,16 +86,51 @@ class Recipe:
                 return fit_shared_effects(*arguments, **options)
             return fit_joint(*arguments, association=self.terms, knots=self.knots, **options)
 
+    def without(self, cohort: Cohort, names: Sequence[str]) -> Self:
+        """The same model, less the terms that use any of these columns."""
+        headings = set(map(cohort.heading, names))
+
+        def unwanted(column: str) -> bool:
+            return cohort.heading(column) in headings
+
+        return replace(
+            self, covariates=self.covariates.without(unwanted), hazard=self.hazard.without(unwanted)
+        )
+
     def rows(self, cohort: Cohort, marker: str, people: np.ndarray) -> list[dict[str, Any]]:
-        """A row for each association, among some of the people. Failure is a `status`."""
+        """A row for each association, among some of the people. Failure is a `status`.
+
+        A category that is small or absent among them can leave the fit without a maximum. The fit
+        is then made again with such categories merged.
+        """
+        names = covariate_names(cohort, self.covariates, self.hazard)
         try:
-            fit = self.fit(transformed(cohort, marker, self.transform).take(people), marker)
+            cohort = replace(transformed(cohort, marker, self.transform), notes=())
+            measured = Marker(cohort.heading(marker))
+            sample = select(cohort, measured, names, as_published=self.as_published)
         except InputError as error:
-            return [{"term": term, "status": error.reason} for term in self.terms]
+            return self._refused(error)
+        usable = np.intersect1d(sample.position, people)
+        merged, left_out = merge_small_categories(cohort, names, np.isin(cohort.person, usable))
+        # The note is the same whether or not the first fit fails, which would tell their outcomes.
+        notes = [_IF_NEEDED, *merged.notes] if merged.notes else []
+        rows = self._attempt(cohort.take(people), marker, notes)
+        if merged.notes and rows[0]["status"] != "ok":
+            rows = self.without(cohort, left_out)._attempt(merged.take(people), marker, notes)
+        return [{"people": len(usable)} | row for row in rows]
+
+    def _refused(self, error: InputError) -> list[dict[str, Any]]:
+        return [{"term": term, "status": error.reason} for term in self.terms]
+
+    def _attempt(self, cohort: Cohort, marker: str, notes: list[str]) -> list[dict[str, Any]]:
+        try:
+            fit = self.fit(cohort, marker)
+        except InputError as error:
+            return self._refused(error)
         facts = {"people": fit.people, "visits": fit.visits, "events": fit.events}
-        notes = " ".join(fit.notes) if fit.converged else ""
+        remarks = " ".join([*fit.notes, *notes]) if fit.converged else ""
         return (
-            fit.hazard_ratios().assign(status=fit.status, notes=notes, **facts).to_dict("records")
+            fit.hazard_ratios().assign(status=fit.status, notes=remarks, **facts).to_dict("records")
         )
 
     def slim(self, cohort: Cohort) -> Cohort:
@@ -119,13 +158,7 @@ def _strata(
                 f"Column {name!r} would make {len(levels):,} strata, and the limit is "
                 f"{MOST_STRATA}. Group its values."
             )
-
-        def same(column: str, name: str = name) -> bool:
-            return cohort.heading(column) == cohort.heading(name)
-
-        within = replace(
-            recipe, covariates=recipe.covariates.without(same), hazard=recipe.hazard.without(same)
-        )
+        within = recipe.without(cohort, [name])
         groups += [(label, people, within) for label, people in levels.items()]
     return groups
 
@@ -166,7 +199,20 @@ def scan_markers(
         hazard ratio per unit; `hazard_ratio`, `lower` and `upper` its ratio with a 95% interval,
         and likewise `..._per_sd`. `q` is the Benjamini-Hochberg false discovery rate over the
         markers that were fitted, within a stratum and term. `status` is "ok", or says why that
-        marker has no estimates.
+        marker has no estimates. If a fit fails where a category has under ten people, it is made
+        again with that category merged into others. `notes` names such categories.
+
+    Examples:
+        >>> cohort = lhm.read_cohort(
+        ...     lhm.example("joint") / "one_marker.csv",
+        ...     id="id", time="time", event_time="event_time", event="event",
+        ... )
+        >>> scan = lhm.scan_markers(cohort.take(range(300)), ["y"], strata="male", jobs=1)
+        >>> scan[["marker", "stratum", "status"]]
+          marker stratum status
+        0      y     all     ok
+        1      y  male=0     ok
+        2      y  male=1     ok
     """
     from scipy.stats import false_discovery_control
 

@@ -44,13 +44,15 @@ def check_units(cohort: Cohort, markers: Sequence[str]) -> None:
     """Refuse a marker whose size and spread in one study are a multiple of those in another."""
     study = study_labels(cohort).to_numpy()[cohort.person]
     for name in markers:
-        by_study = pd.Series(cohort.numbers(name)).groupby(study)
+        values = pd.Series(cohort.numbers(name))
+        by_study = values.groupby(study)
+        people = pd.Series(cohort.person).where(values.notna()).groupby(study).nunique()
         sizes = pd.DataFrame(
             {
                 "size": by_study.apply(lambda values: values.abs().median()),
                 "spread": by_study.quantile(0.9) - by_study.quantile(0.1),
             }
-        )[by_study.count() >= _FEWEST_TO_COMPARE]
+        )[people >= _FEWEST_TO_COMPARE]
         sizes = sizes[(sizes > 0).all(axis="columns")].sort_values("size")
         # The pair that is furthest apart in the order of size comes first.
         for small, large in sorted(combinations(range(len(sizes)), 2), key=lambda p: p[0] - p[1]):

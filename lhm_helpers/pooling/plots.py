@@ -27,10 +27,9 @@ def plot_trajectories(
     axis = axis or plt.subplots()[1]
     for k, (label, table) in enumerate(curves.items()):
         rows, colour = table[table["marker"] == marker], f"C{k}"
+        measured = rows["estimate"].where(rows["observed"].eq(True))
         axis.plot(rows["age"], rows["estimate"], ":", color=colour, lw=1)
-        axis.plot(
-            rows["age"], rows["estimate"].where(rows["observed"]), color=colour, lw=1.6, label=label
-        )
+        axis.plot(rows["age"], measured, color=colour, lw=1.6, label=label)
         if bands:
             axis.fill_between(
                 rows["age"], rows["lower"], rows["upper"], color=colour, alpha=0.15, lw=0
@@ -54,7 +53,7 @@ def plot_quantiles(
 def plot_ratios(table: pd.DataFrame, by: str, axis: Axes | None = None) -> Axes:
     """The variance ratios of `error_checks`, by "window" or by "study"."""
     axis = axis or plt.subplots()[1]
-    rows = table[table["by"] == by]
+    rows = table[table["by"] == by].dropna(subset="ratio")
     groups, markers = pd.Index(rows["group"].unique()), rows.groupby("marker", sort=False)
     for k, (marker, own) in enumerate(markers):
         places = groups.get_indexer(own["group"]) + 0.7 * (k + 0.5) / len(markers) - 0.35

@@ -9,6 +9,7 @@ import pandas as pd
 from lhm_helpers.cohort.cohort import Cohort, require_roles
 from lhm_helpers.cohort.design import Design
 from lhm_helpers.cohort.markers import Marker, Markers
+from lhm_helpers.cohort.privacy import rounded_inwards
 from lhm_helpers.cohort.sample import Sample, select
 from lhm_helpers.cohort.times import at_or_before, at_same_time
 from lhm_helpers.errors import InputError
@@ -93,8 +94,9 @@ class RiskModel(ABC):
         """
         require_roles(cohort, "Predicting risk", "id", "time")
         if not self.covers(landmark, horizon):
+            first, last = rounded_inwards(*self.span)
             raise InputError(
-                f"The model covers time {self.span[0]:g} to {self.span[1]:g}, so it cannot predict "
+                f"The model covers time {first:g} to {last:g}, so it cannot predict "
                 f"from {landmark:g} to {landmark + horizon:g}. Choose a landmark and a positive "
                 "horizon within that, in the units of the time column."
             )

@@ -7,6 +7,8 @@ from math import floor, isfinite, log10
 
 import pandas as pd
 
+from lhm_helpers.cohort.privacy import WITHHELD, withheld_rows
+
 MOST_ROWS = 80
 # The last two classes keep MathJax away from a label such as "$ per day".
 _CLASSES = "lhm tex2jax_ignore mathjax_ignore"
@@ -40,11 +42,27 @@ def with_interval(estimate: float, lower: float, upper: float) -> str:
 def intervals(table: pd.DataFrame, *columns: str) -> list[str]:
     """Each row's estimate with its interval, by default from `estimate`, `lower` and `upper`."""
     numbers = table[list(columns or ["estimate", "lower", "upper"])]
-    return [with_interval(*row) for row in numbers.itertuples(index=False)]
+    rows = zip(numbers.itertuples(index=False), withheld_rows(table), strict=True)
+    return [WITHHELD if withheld else with_interval(*row) for row, withheld in rows]
+
+
+def marked(table: pd.DataFrame) -> pd.DataFrame:
+    """A table whose withheld rows say so in each emptied cell, and not in a column of their own."""
+    withheld = withheld_rows(table)
+    if not withheld.any():
+        return table
+    if table["status"].isin(["ok", WITHHELD]).all():
+        table = table.drop(columns="status")
+    return table.astype(object).mask(table.isna().to_numpy() & withheld[:, None], WITHHELD)
 
 
 def p_value(p: float) -> str:
-    return "" if pd.isna(p) else "< 0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
+    """A p value to two places, or three where it is small."""
+    if pd.isna(p):
+        return ""
+    if p < 0.001:
+        return "< 0.001"
+    return f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
 
 
 def paragraph(text: str) -> str:
@@ -60,7 +78,8 @@ def notice(text: str) -> str:
 def _cell(value: object) -> str:
     text = figures(value)
     wraps = len(text) > (30 if text.endswith(")") else 22)
-    return f"<td{' class=lhm-long' * wraps}>{escape(text)}</td>"
+    opening = "<td class=lhm-long>" if wraps else "<td>"
+    return f"{opening}{escape(text)}</td>"
 
 
 def table(frame: pd.DataFrame, caption: str) -> str:

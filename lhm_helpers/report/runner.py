@@ -19,6 +19,7 @@ from lhm_helpers.report.notebook import SIZES, load_notebook, section_of, unavai
 from lhm_helpers.report.page import render
 from lhm_helpers.report.record import new_record
 from lhm_helpers.study.file import Study
+from lhm_helpers.study.small_groups import without_small_categories
 from lhm_helpers.tasks import write_atomically
 
 
@@ -64,7 +65,8 @@ def run_chapter(
     path = study_file or chapter.synthetic_study
     study = chapter.study.load(path)
     cohort = study.read()
-    skipped = study.skipped(cohort) | ({} if study_file else unavailable())
+    analysed, merged = without_small_categories(study, cohort)
+    skipped = analysed.skipped(merged) | ({} if study_file else unavailable())
     if only is not None:
         present = filter(None, map(section_of, load_notebook(chapter, False, {}).cells))
         skipped |= {name: "it was not asked for." for name in present if name not in only}

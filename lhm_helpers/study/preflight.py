@@ -1,9 +1,11 @@
 """`lhm check`: what a run would read and do, without fitting anything."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from lhm_helpers.study.file import Study
 from lhm_helpers.study.glance import glance
+from lhm_helpers.study.small_groups import without_small_categories
 
 _MOST_LISTED = 40
 
@@ -32,6 +34,8 @@ class Preflight:
         if quantities := study.quantities(cohort):
             yield quantities
 
+        study, cohort = without_small_categories(study, replace(cohort, notes=()))
+        yield from cohort.notes
         skipped = study.skipped(cohort)
         facts, self.problems = study.support(cohort)
         yield "\nThe model"

@@ -49,7 +49,7 @@ class CoxHazards:
         status, leave = np.where(at_or_before(leave, end), status, CENSORED), np.minimum(leave, end)
         first, centre = entry.min(), x.mean(axis=0)
         if not (status == EVENT).any():
-            raise InputError(f"Nobody had the event between times {first:g} and {end:g}.")
+            raise InputError(f"Nobody had the event by time {end:g}.")
         causes = [status == cause for cause in (EVENT, COMPETING) if (status == cause).any()]
         ridge = x.shape[1] / 2 if ridge is None else ridge
         fits = [fit_cox(entry, leave, event, x, ties="efron", ridge=ridge) for event in causes]

@@ -251,7 +251,7 @@ def test_on_the_age_scale_an_association_counts_from_entry_not_birth(visits, fun
     fit = function(standard_cohort(aged, entry="start"), *FORMULAS, **options)
     expected = function(standard_cohort(visits), *FORMULAS, **options).hazard_ratios()
     pd.testing.assert_frame_equal(fit.hazard_ratios(), expected, rtol=1e-5)
-    assert "earliest entry, at time 60" in fit.notes[0]
+    assert "earliest entry, at about time 60" in fit.notes[0]
     assert "name an entry column" in standard_cohort(aged).notes[0]
 
 

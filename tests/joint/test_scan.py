@@ -96,3 +96,28 @@ def test_failed_refits_are_counted_and_withhold_the_error(visits):
 def test_the_bootstrap_needs_enough_clusters(visits):
     with pytest.raises(lhm.InputError, match="at least 30 clusters"):
         lhm.bootstrap_markers(standard_cohort(visits, cluster="male"), "y")
+
+
+def test_a_category_that_is_small_or_absent_in_a_stratum_stops_no_fit(visits):
+    man = visits.query("male == 1 and event == 0")["id"].iloc[0]
+    women = (visits["male"] == 0) & (visits["id"] % 3 == 0)
+    site = np.where(women | (visits["id"] == man), "A", np.array(["B", "C"])[visits["id"] % 2])
+    visits = visits.assign(site=site, pregnant=(visits["male"] == 0) & (visits["id"] % 5 == 0))
+    options = {"hazard": "site + pregnant", "jobs": 1}
+    scan = lhm.scan_markers(standard_cohort(visits), "y", strata="male", **options)
+    assert scan["status"].tolist() == ["ok"] * 3
+    assert scan["notes"].str.contains("each of: A").tolist() == [False, False, True]
+
+    men = visits.query("male == 1")
+    commonest = men.drop_duplicates("id")["site"].mode().iloc[0]
+    fit = lhm.fit_joint(
+        standard_cohort(men.replace({"site": {"A": commonest}})), "y ~ time", "site"
+    )
+    assert scan["estimate"][2] == pytest.approx(fit.row("association", "value")["estimate"])
+
+
+def test_nor_does_one_that_a_bootstrap_draw_lacks(visits):
+    dead = visits.query("event == 1")["id"].iloc[0]
+    cohort = standard_cohort(visits.assign(rare=visits["id"] == dead), cluster="family")
+    table = lhm.bootstrap_markers(cohort, "y", hazard="rare", draws=10, jobs=1).iloc[0]
+    assert (table["failed"], table["status"]) == (0, "ok")

@@ -1,4 +1,7 @@
-"""Every chapter from a wheel, on data with other names, other units and no sex column."""
+"""Every chapter from a wheel, on data with other names, other units and no sex column.
+
+Each cohort has someone who is alone in their category, and each maker returns their values.
+"""
 
 import json
 import os
@@ -11,6 +14,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+from small_groups import ALONE, assert_private, planted
 
 from lhm_helpers.chapters import chapter_names
 from lhm_helpers.resources import resource
@@ -64,6 +68,9 @@ def installed(tmp_path_factory):
 
 def with_events(folder):
     frame = OneMarker(people=400).simulate(2)
+    # They have no event, so their hazard ratio is zero. They are also followed for longest.
+    alone = frame["id"] == frame.loc[frame["event"] == 0, "id"].iloc[0]
+    frame.loc[alone, "event_time"] = frame["event_time"].max() + 0.377
     began = pd.Timestamp("2001-03-14") + pd.to_timedelta(frame["id"], "D")
     days = {
         name: began + pd.to_timedelta(np.ceil(frame[name] * 365.25), "D")
@@ -79,15 +86,23 @@ def with_events(folder):
         ODD: 1000 * frame["y"],
         "Months old": 12 * frame["age"],
     }
+    table |= planted(frame["id"], frame.loc[alone, "id"].iloc[0])
     pd.DataFrame(table).to_parquet(folder / "data.parquet")
+    follow_up = (days["event_time"] - days["time"])[alone].max().days / 365.25
     roles = {"id": "Nr", "time": "Seen", "event_time": "Left", "event": "Outcome"}
-    return {
+    study = {
         "data": "data.parquet",
         "columns": roles,
         "event_value": "dead",
         "markers": [ODD],
-        "covariates": ["Months old"],
+        "covariates": ["Months old", "Site", "Flag"],
     }
+    return study, [follow_up, *table[ODD][alone], *table["Months old"][alone]]
+
+
+def with_strata(folder):
+    study, secrets = with_events(folder)
+    return study | {"strata": ["Wing"]}, secrets
 
 
 def with_scans(folder):
@@ -96,16 +111,21 @@ def with_scans(folder):
         index="id", columns="k", values=["age", "cac"]
     )
     wide.columns = [f"{'Alter' if name == 'age' else ODD}_{k}" for name, k in wide]
+    person = scans.loc[scans["cac"].idxmax(), "id"]
+    secrets = wide.loc[person].dropna().tolist()
+    wide = wide.assign(**planted(wide.index, person))
     wide.set_axis("SECRET" + wide.index.astype(str)).rename_axis("Nr").to_csv(
         folder / "data.csv", sep=";", decimal=","
     )
-    return {
+    study = {
         "data": "data.csv",
         "wide": ["Alter", ODD],
         "columns": {"id": "Nr", "age": "Alter"},
         "score": ODD,
         "onset_score": 0.8,
+        "covariates": ["Site", "Flag"],
     }
+    return study, secrets
 
 
 def with_tests(folder):
@@ -124,6 +144,9 @@ def with_tests(folder):
         "Minutes": visits["trails_sum"] / 60,
         "Pace": 3.6 * visits["walk_crossing_speed"],
     }
+    alone = visits["id"] == visits.loc[visits["age"].idxmax(), "id"]
+    table |= planted(visits["id"], visits.loc[alone, "id"].iloc[0])
+    table["Sport"] = np.where(alone, ALONE, table["Sport"])
     pd.DataFrame(table).to_csv(folder / "data.tsv", sep="\t", index=False, encoding="utf-16")
     study = {
         "data": "data.tsv",
@@ -131,16 +154,22 @@ def with_tests(folder):
         "missing": [-9],
         "outcomes": [ODD, "Minutes", "Pace"],
     }
-    return study | {
+    study |= {
         "higher_is_better": [ODD, "Pace"],
-        "predictors": ["Months old", "Schooling"],
-        "ordinal": {"Sport": ["no", "some", "much"]},
+        "predictors": ["Months old", "Schooling", "Site", "Flag"],
+        "ordinal": {"Sport": ["no", "some", "much", ALONE]},
     }
+    return study, pd.concat(table[name][alone] for name in ("Minutes", "Pace")).dropna().tolist()
 
 
 def with_studies(folder):
     visits, files = lifespan.Lifespan(fraction=0.02).simulate(2), {}
-    for name, source in [("<North>", "FOS"), ("South", "MESA"), ("West", "CARDIA")]:
+    # A dozen visits, at pressures so high that a study of them would seem to be in other units.
+    own = {"cohort": ALONE, "id": 0, "education": visits["education"].iloc[0], "cholesterol": 211}
+    own |= {"age": np.linspace(71.37, 97.43, 12), "sbp": np.tile([203.3, 301.7, 257.9], 4)}
+    visits = pd.concat([visits, pd.DataFrame(own)], ignore_index=True)
+    studies = {"<North>": "FOS", "South": "MESA", "West": "CARDIA", ALONE: ALONE}
+    for name, source in studies.items():
         rows, files[name] = visits[visits["cohort"] == source], f"{len(files)}.xlsx"
         table = {
             "Nr": "SECRET" + rows["id"].astype(str),
@@ -148,21 +177,23 @@ def with_studies(folder):
             "kPa": rows["sbp"] / 7.5,
             "School": rows["education"],
         }
+        table |= planted(rows["id"], 0 if name == ALONE else -1)
         pd.DataFrame(
             table | ({} if name == "South" else {"Chol": rows["cholesterol"] / 38.7})
         ).to_excel(folder / files[name], index=False)
-    return {
+    study = {
         "data": files,
         "columns": {"id": "Nr", "age": "Alter"},
         "markers": ["kPa", "Chol"],
-        "covariates": ["School"],
+        "covariates": ["School", "Site", "Flag"],
         "breaks": [45],
         "impute_ages": [30],
     }
+    return study, [*own["age"], *own["sbp"] / 7.5, 211 / 38.7]
 
 
 MAKERS = {
-    "joint": with_events,
+    "joint": with_strata,
     "stroke": with_events,
     "calcium": with_scans,
     "composite": with_tests,
@@ -170,9 +201,11 @@ MAKERS = {
 }
 
 
+@pytest.mark.notebook
 @pytest.mark.parametrize("chapter", chapter_names())
 def test_a_report_is_about_the_users_data_and_names_nobody(installed, chapter, tmp_path):
-    (tmp_path / "study.yml").write_text(json.dumps(MAKERS[chapter](tmp_path)))
+    study, secrets = MAKERS[chapter](tmp_path)
+    (tmp_path / "study.yml").write_text(json.dumps(study))
     assert "Ready to run" in installed(tmp_path, "check", chapter, "study.yml")
     installed(tmp_path, "run", chapter, "study.yml", "--out", "out", "--size", "quick")
 
@@ -192,12 +225,21 @@ def test_a_report_is_about_the_users_data_and_names_nobody(installed, chapter, t
         assert path.suffix != ".csv" or not re.search(
             r'(^|,)"?=', path.read_text(), re.MULTILINE
         ), path
+    assert_private(out, secrets)
+    if chapter == "joint":
+        scan = pd.read_csv(out / "tables" / "associations.csv").set_index("stratum")
+        assert scan["status"].tolist() == ["ok", "withheld", "ok", "ok"]
+        # Everyone's events, less those of the large strata, would be the person's.
+        assert scan["events"].notna().tolist() == [True, False, False, False]
     if chapter == "pooling":
         imputed = pd.read_csv(out / "individual" / "imputed.csv")
         assert imputed["draw"].nunique() == 20
         assert imputed.query("study == 'South'")["Chol"].between(0, 12).all()
+        assert ALONE in set(imputed["study"])
+        assert pd.read_csv(out / "tables" / "trajectories.csv")["age"].max() < 97
 
 
+@pytest.mark.notebook
 def test_the_walk_through_works_as_written(installed, tmp_path):
     guide = resource("book", "own-data.md").read_text()
     blocks = re.findall(r"```(bash|yaml)\n(.*?)```", guide, re.DOTALL)

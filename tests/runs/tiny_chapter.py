@@ -52,11 +52,7 @@ class TinyStudy(Study):
     sections: ClassVar = dict.fromkeys(["first", "second", "third"], ())
 
     @property
-    def responses(self):
-        return ["y"]
-
-    @property
-    def factors(self):
+    def variables(self):
         return []
 
     def obstacles(self, cohort):

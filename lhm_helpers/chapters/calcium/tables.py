@@ -1,14 +1,16 @@
 """The calcium chapter's tables, and the paper's own figures to set beside them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lhm_helpers.calcium.fit import MODELS, SAMPLED
+from lhm_helpers.calcium.fitted import CalciumFit
 from lhm_helpers.chapters.calcium.experiments import WIDE
-from lhm_helpers.report.markup import intervals
+from lhm_helpers.cohort.privacy import people_behind
+from lhm_helpers.report.markup import intervals, marked, p_value
 from lhm_helpers.resources import resource
 from lhm_helpers.validation.coverage import coverage, percentages
 
@@ -25,6 +27,33 @@ _PARTS = {
 def estimates(summary: pd.DataFrame) -> pd.DataFrame:
     columns = {"Part": summary["part"].map(_PARTS), "Term": summary["term"]}
     return pd.DataFrame(columns | {"Estimate (95% interval)": intervals(summary)})
+
+
+def people_by_term(fit: CalciumFit, names: Sequence[str]) -> pd.Series:
+    """How many people are behind each row of the summary. Only positive scans show growth."""
+    cohort, summary = fit.sample.cohort, fit.summary()
+    covariates = {name: cohort.constant(name).iloc[cohort.person] for name in names}
+    everyone, growing = (
+        people_behind(summary["term"], covariates, cohort.person, rows)
+        for rows in (np.ones(len(cohort.person), bool), fit.scans.positive)
+    )
+    return growing.where(summary["part"] == "doubling_time", everyone)
+
+
+def features(checks: pd.DataFrame) -> pd.DataFrame:
+    """`predictive_checks`, to read."""
+    shown = pd.DataFrame({"Feature": checks["feature"], "Observed": checks["observed"]})
+    shown["Model (95% range)"] = intervals(checks, "expected", "lower", "upper")
+    return shown.assign(p=checks["p"].map(p_value))
+
+
+def conversion(bands: pd.DataFrame) -> pd.DataFrame:
+    """The mean `risk` in each ten years of `age`, to read."""
+    bands = marked(bands.assign(risk=bands["risk"].map("{:.0%}".format, na_action="ignore")))
+    ages = [f"{age:.0f} to {age + 9:.0f}" for age in bands["age"]]
+    return pd.DataFrame(
+        {"Age at last scan": ages, "People": bands["people"], "Mean chance": bands["risk"]}
+    )
 
 
 def side_by_side(fits: Mapping[str, Any]) -> pd.DataFrame:
@@ -74,19 +103,19 @@ def biases(experiment: pd.DataFrame) -> pd.DataFrame:
 
 
 def _with_error(values: pd.Series, errors: pd.Series, places: int) -> list[str]:
-    return [
-        ""
-        if pd.isna(value)
-        else f"{round(value, places) + 0.0:.{places}f}" + f" ({error:.{places}f})" * pd.notna(error)
-        for value, error in zip(values, errors, strict=True)
-    ]
+    cells = []
+    for value, error in zip(values, errors, strict=True):
+        text = "" if pd.isna(value) else f"{round(value, places) + 0.0:.{places}f}"
+        cells.append(f"{text} ({error:.{places}f})" if text and pd.notna(error) else text)
+    return cells
 
 
 def beside_table_iv(table: pd.DataFrame, design: str, by_sex: bool = False) -> pd.DataFrame:
     """`biases` for one design, to read."""
     shown: dict[str, Any] = {"Model": list(NAMES.values())}
     for measure, label in [("onset", "Onset"), ("doubling_time", "Doubling")]:
-        chosen = (table["design"] == design) & (table["measure"] == measure + "_sex" * by_sex)
+        wanted = f"{measure}_sex" if by_sex else measure
+        chosen = (table["design"] == design) & (table["measure"] == wanted)
         rows = table[chosen].set_index("model").reindex(list(NAMES))
         shown[f"{label}: ours"] = _with_error(rows["bias"], rows["se"], 2)
         shown[f"{label}: paper"] = _with_error(rows["paper_bias"], rows["paper_se"], 1)

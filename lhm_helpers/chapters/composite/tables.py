@@ -4,10 +4,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
+from lhm_helpers.cohort.privacy import people_behind
 from lhm_helpers.composite.comparison import LEAST_SQUARES
 from lhm_helpers.composite.fit import CompositeFit
 from lhm_helpers.composite.plots import plot_intervals
-from lhm_helpers.composite.predictors import Problem
+from lhm_helpers.composite.predictors import Problem, filled
 from lhm_helpers.errors import listing
 from lhm_helpers.report.markup import intervals, p_value
 
@@ -22,6 +23,31 @@ def outcomes(problem: Problem) -> pd.DataFrame:
             "Missing": [f"{share:.1%}" for share in np.isnan(problem.y).mean(axis=0)],
         }
     )
+
+
+def people_by_outcome(problem: Problem) -> pd.Series:
+    """How many people have each outcome."""
+    measured = pd.DataFrame(~np.isnan(problem.y), columns=problem.outcomes)
+    return measured.groupby(problem.sample.person).any().sum()
+
+
+def people_by_coefficient(problem: Problem, regressions: pd.DataFrame) -> pd.Series:
+    """How many people are behind each row of `least_squares`, among those with its outcome."""
+    layout, sample = problem.predictors, problem.sample
+    values = filled(sample.whole, layout.design.terms, layout.ordinal)[0].iloc[sample.rows]
+    covariates = dict(values.items())
+    for name, levels in layout.ordinal.items():
+        covariates[name] = pd.Series(pd.Categorical.from_codes(values[name].astype(int), levels))
+    behind = [
+        people_behind(
+            terms,
+            covariates,
+            sample.person,
+            ~np.isnan(problem.y[:, problem.outcomes.index(outcome)]),
+        )
+        for outcome, terms in regressions.groupby("outcome")["predictor"]
+    ]
+    return pd.concat(behind).sort_index()
 
 
 def weights(summary: pd.DataFrame) -> pd.DataFrame:
@@ -62,8 +88,8 @@ def verdict(explained: pd.DataFrame) -> str:
         "model", sort=False
     ):
         behind = rows.loc[rows["difference_upper"] < 0, "outcome"]
-        where = f"{len(behind)} of {len(rows)} outcomes" + f": {listing(behind)}" * bool(
-            len(behind)
-        )
+        where = f"{len(behind)} of {len(rows)} outcomes"
+        if len(behind):
+            where += f": {listing(behind)}"
         sentences.append(f"With {name.lower()}, the interval is wholly below zero for {where}.")
     return " ".join(sentences)

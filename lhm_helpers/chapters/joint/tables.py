@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort.describe import EVERYONE
-from lhm_helpers.cohort.privacy import SMALLEST_GROUP
+from lhm_helpers.cohort.privacy import SMALLEST_GROUP, withheld_rows
 from lhm_helpers.joint.process.hypotheses import MEANINGS
 from lhm_helpers.report.markup import figures, intervals, p_value
 from lhm_helpers.result import Fit
@@ -20,11 +20,8 @@ _PARTS = {
 
 def estimates(summary: pd.DataFrame) -> pd.DataFrame:
     """A fit's summary."""
-    parts = [
-        "Competing event: " * part.startswith("competing_")
-        + _PARTS.get(part.removeprefix("competing_"), part)
-        for part in summary["part"]
-    ]
+    names = _PARTS | {f"competing_{part}": f"Competing event: {_PARTS[part]}" for part in _PARTS}
+    parts = [names.get(part, part) for part in summary["part"]]
     shown = {"Part": parts, "Term": summary["term"], "Estimate (95% interval)": intervals(summary)}
     return pd.DataFrame(shown)
 
@@ -46,7 +43,8 @@ def associations(scan: pd.DataFrame) -> pd.DataFrame:
 
 def problems(scan: pd.DataFrame) -> pd.DataFrame:
     """The rows of a scan that have no estimates, and why."""
-    failed = scan.loc[scan["status"] != "ok", ["marker", "stratum", "status"]].drop_duplicates()
+    failed = scan[(scan["status"] != "ok") & ~withheld_rows(scan)]
+    failed = failed[["marker", "stratum", "status"]].drop_duplicates()
     return failed.set_axis(["Marker", "Stratum", "Why it has no estimate"], axis="columns")
 
 
@@ -164,5 +162,7 @@ def process_story(tests: pd.DataFrame, fit: Fit) -> str:
     with_age = (
         f"With age, {'; '.join(changes)}." if changes else "No part clearly changes with age."
     )
-    gap = "The body holds the marker away from its optimum." * ("ALzero" in rejected)
-    return f"At the 5% level, the hazard {link}. {with_age} {gap}".strip()
+    story = f"At the 5% level, the hazard {link}. {with_age}"
+    if "ALzero" in rejected:
+        story += " The body holds the marker away from its optimum."
+    return story

@@ -62,8 +62,12 @@ def _ranks(_: None, __: int, rng: np.random.Generator) -> dict[str, int]:
     terms = (true["coefficients"] @ model.expansion.T).reshape(2, -1, 4)
     y = np.einsum("vf,vt,mft->vm", features[person], model.basis(age), terms)
     own = rng.multivariate_normal(np.zeros(4), true["sigma"], people)[person]
-    law = stats.skewnorm(true["shape"])
-    errors = (law.rvs(y.shape, rng) - law.mean()) / law.std() * true["sd"].T[(age > 50).astype(int)]
+    skewed = stats.skewnorm(true["shape"])
+    errors = (
+        (skewed.rvs(y.shape, rng) - skewed.mean())
+        / skewed.std()
+        * true["sd"].T[(age > 50).astype(int)]
+    )
     y += own[:, :2] + own[:, 2:] * (age[:, None] - 50) / 10 + errors
     y[rng.random(y.shape) < 0.1] = np.nan
 
@@ -163,8 +167,12 @@ def covariances(
     lines = own[..., :2] + own[..., markers : markers + 2] * u[:, None, None]
     shared = rng.multivariate_normal(np.zeros(2), between[:2, :2], (count, basis.shape[1]))
     curves = np.einsum("at,ntk->ank", basis, shared)
-    law = stats.skewnorm(draw["shape"][0])
-    first = lines[0, :, 0] + curves[0, :, 0] + sd * (law.rvs(count, rng) - law.mean()) / law.std()
+    skewed = stats.skewnorm(draw["shape"][0])
+    first = (
+        lines[0, :, 0]
+        + curves[0, :, 0]
+        + sd * (skewed.rvs(count, rng) - skewed.mean()) / skewed.std()
+    )
 
     def within(m: int) -> float:
         return np.array([1, u[0]]) @ sigma[::markers, m::markers] @ [1, u[0]]

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from lhm_helpers.cohort.cohort import EVENT, Cohort
+from lhm_helpers.cohort.cohort import COMPETING, EVENT, Cohort
 from lhm_helpers.cohort.describe import summarise
-from lhm_helpers.cohort.privacy import SMALLEST_GROUP
+from lhm_helpers.cohort.privacy import people_behind
 from lhm_helpers.cohort.times import at_or_before
 from lhm_helpers.prediction.model import at_risk
 from lhm_helpers.report.markup import intervals, p_value
 from lhm_helpers.stroke.comparison import BACKWARD, LANDMARK_COX, MODELS
+from lhm_helpers.stroke.estimate import outcomes
+from lhm_helpers.stroke.fit import BackwardFit
 from lhm_helpers.stroke.imputation import factors
 from lhm_helpers.stroke.pipeline import Plan
 
@@ -26,13 +28,30 @@ def by_outcome(plan: Plan, cohort: Cohort, names: Sequence[str]) -> pd.DataFrame
         for label, chosen in [("event", event), ("none", ~event)]:
             group = latest[chosen[latest.index]]
             table[f"At {landmark:g}: {label}"] = column = {"People": f"{len(group):,}"}
-            for name in names if len(group) >= SMALLEST_GROUP else []:
+            for name in names:
                 column |= summarise(name, group[name], values[name])
     return pd.DataFrame(table).fillna("").rename_axis("Factor").reset_index()
 
 
+def people_by_term(fit: BackwardFit, plan: Plan) -> pd.Series:
+    """How many people are behind each row of the summary, among those known to be in its part."""
+    sample, behind = fit.sample, []
+    _, status, survived = outcomes(sample.exit, sample.status, plan.tau)
+    members = {"event": status == EVENT, "competing": status == COMPETING, "survivors": survived}
+    markers = [marker.name for marker in fit.predictor.structure.markers.each]
+    covariates = {name: values.iloc[sample.person] for name, values in sample.covariates.items()}
+    for part, terms in fit.summary().groupby("part")["term"]:
+        who, _, marker = part.partition(": ")
+        rows = np.ones(len(sample.person), bool)
+        if marker:
+            rows = members[who][sample.person] & ~np.isnan(sample.y[:, markers.index(marker)])
+        behind.append(people_behind(terms, covariates, sample.person, rows))
+    return pd.concat(behind).sort_index()
+
+
 def welch(tests: pd.DataFrame, markers: Sequence[str]) -> pd.DataFrame:
     """The Welch tests, and which factors became markers."""
+    tests = tests.set_index("factor")
     shown = tests.map(p_value).rename(columns=str.capitalize)
     shown["Marker"] = np.where(tests.index.isin(markers), "yes", "")
     return shown.rename_axis("Factor").reset_index()

@@ -58,12 +58,14 @@ class ProcessFit(NewtonFit):
     def components(self, ages: Sequence[float] | np.ndarray) -> pd.DataFrame:
         """`estimate`, `lower` and `upper` of each `component`, by `group` and `age`.
 
-        They are Q, the size of a, b, f1, f0, and the allostatic `load` |f0 - f1|.
+        They are Q, the size of a, b, f1, f0, and the allostatic `load` |f0 - f1|. `people` is the
+        size of the group.
         """
         self.require_converged()
         likelihood, age = self.likelihood, np.asarray(ages, float)
         natural, frames = likelihood.natural(self.point), []
         for group, by in self._groups().items():
+            people = (likelihood.by == by).all(axis=1).sum() or self.people
             at = age - CENTRE_AGE, np.tile(by, (len(age), 1))
             rows = {part: likelihood.rows(part, *at) for part in ("Q", "a", "b", "f1", "f0")}
             rows |= {"a": -rows["a"], "load": rows["f0"] - rows["f1"]}
@@ -75,7 +77,7 @@ class ProcessFit(NewtonFit):
                 lower, upper = self.uncertainty.interval(estimate, se)
                 if component not in ("f0", "f1"):
                     lower = np.maximum(lower, 0.0)
-                where = {"component": component, "group": group, "age": age}
+                where = {"component": component, "group": group, "people": people, "age": age}
                 frames.append(
                     pd.DataFrame(where | dict(estimate=estimate, lower=lower, upper=upper))
                 )

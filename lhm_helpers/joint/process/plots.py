@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from lhm_helpers.cohort.privacy import rounded_inwards, shared_range
+from lhm_helpers.cohort.privacy import is_small, rounded_inwards, shared_range
 from lhm_helpers.joint.plots import COLOURS
 from lhm_helpers.joint.process.fit import ProcessFit
 from lhm_helpers.joint.process.likelihood import CENTRE_AGE
@@ -44,6 +44,7 @@ def plot_components(fit: ProcessFit, axes: Sequence[Axes] | None = None) -> list
     panels = list(np.ravel(np.array(axes)))
     youngest, oldest = _ages(fit, [0.02, 0.98]).round()
     curves = fit.components(np.linspace(youngest, oldest, 60))
+    curves = curves[~is_small(curves["people"])]
     for axis, (component, (title, label)) in zip(panels, _PANELS.items(), strict=True):
         groups = curves[curves["component"] == component].groupby("group", sort=False)
         for k, (group, curve) in enumerate(groups):

@@ -1,0 +1,21 @@
+"""The studies that only a run at the paper's size makes still give the tables that were kept."""
+
+import pandas as pd
+import pytest
+
+from lhm_helpers.chapters.composite.experiments import weight_coverage
+from lhm_helpers.chapters.pooling.experiments import imputation_coverage, joint_experiment
+from lhm_helpers.resources import resource
+
+STUDIES = {
+    "composite/coverage": lambda: weight_coverage(1, 400, 0, None),
+    "pooling/coverage": lambda: imputation_coverage(1, 0, None),
+    "pooling/joint": lambda: joint_experiment("CARDIA", 0.03, 2, 0, None),
+}
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_small_study_has_the_columns_of_the_kept_one(name):
+    table = STUDIES[name]()
+    assert list(table) == list(pd.read_csv(resource("notebooks", "paper", f"{name}.csv")))
+    assert table.notna().all().drop("missing_information", errors="ignore").all()
