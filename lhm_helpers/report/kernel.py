@@ -19,6 +19,8 @@ from lhm_helpers.report.signals import on_stop
 from lhm_helpers.tasks import PROGRESS_TO_TERMINAL
 
 _SECONDS_TO_EXIT = 10
+# joblib lists the semaphores that it removes after a kernel has been killed.
+_TIDYING_NOTICE = "ignore:resource_tracker"
 
 
 class Kernel:
@@ -46,7 +48,8 @@ class Kernel:
     def run(self, cell: NotebookNode, index: int) -> None:
         """Fill in a cell's outputs. Raises `DeadKernelError` if the kernel dies or is stopped."""
         if self._client.kc is None and not self.signal:
-            environment = os.environ | {PROGRESS_TO_TERMINAL: "1"}
+            filters = ",".join(filter(None, [os.environ.get("PYTHONWARNINGS"), _TIDYING_NOTICE]))
+            environment = os.environ | {PROGRESS_TO_TERMINAL: "1", "PYTHONWARNINGS": filters}
             self._client.start_new_kernel(cwd=self._scratch, env=environment)
             try:
                 self._client.start_new_kernel_client()
@@ -73,9 +76,10 @@ class Kernel:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_SECONDS_TO_EXIT)
         if process.poll() != 0:
-            # This goes to the whole process group. Workers outlive a kernel that has died.
-            run_sync(self._manager.provisioner.kill)()
+            process.kill()
             process.wait()
+            # Workers outlive it, in its process group. SIGTERM lets joblib tidy up after them.
+            run_sync(self._manager.provisioner.terminate)()
         if channels is not None:
             channels.stop_channels()
         run_sync(self._manager.cleanup_resources)()

@@ -1,9 +1,11 @@
 """Running tasks on the workers of a Dask scheduler."""
 
+import logging
 import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any
 from uuid import uuid4
@@ -23,19 +25,40 @@ def scheduler() -> str | None:
     return os.environ.get(_ADDRESS) or None
 
 
-def _connect(address: str) -> Any:
+@contextmanager
+def _connect(address: str) -> Iterator[Any]:
+    """A client, for which a scheduler that is missing or lost is a plain message."""
     try:
         from distributed import Client
+        from distributed.comm import CommClosedError
     except ImportError:
         raise InputError("A scheduler needs the cluster extra, which installs Dask.") from None
     try:
-        return Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+        client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError):
         raise InputError(
             "No Dask scheduler answers at that address. It looks like tcp://host:8786.",
             [address],
             "Given",
         ) from None
+
+    def connected(*_: object) -> bool:
+        return client.status == "running"
+
+    # Dask logs a traceback for its attempt to reconnect. The error below says what happened.
+    log = logging.getLogger("distributed.client")
+    log.addFilter(connected)
+    try:
+        yield client
+    except Exception as error:
+        if connected() and not isinstance(error, CancelledError | CommClosedError):
+            raise
+        raise InputError(
+            "The Dask scheduler was lost, or cancelled the work. Start it again, and run again."
+        ) from None
+    finally:
+        client.close()
+        log.removeFilter(connected)
 
 
 @contextmanager
@@ -44,7 +67,22 @@ def use_scheduler(address: str | None) -> Iterator[None]:
 
     The data goes to the scheduler and its workers. Results come back here to be stored, so the
     machines need no shared disk. They do need the same version of this package. A call that gives
-    `jobs` stays on this machine, and so does everything if the address is None.
+    `jobs` stays on this machine.
+
+    Args:
+        address: The scheduler's, such as "tcp://head-node:8786". None keeps all the work here.
+
+    Returns:
+        A context manager, which gives no value.
+
+    Raises:
+        InputError: If no scheduler answers, or it is lost while tasks are running.
+
+    Examples:
+        >>> address = None  # On a cluster, such as "tcp://head-node:8786"
+        >>> with lhm.use_scheduler(address):
+        ...     print("Scans and bootstraps go here.")
+        Scans and bootstraps go here.
     """
     if address is not None:
         with _connect(address) as client:
@@ -91,8 +129,7 @@ def finish(
         modules, name = modules_in(perform, shared, tasks), uuid4().hex
         work = _Sealed((perform, shared, modules, source_digest(modules)))
         with warnings.catch_warnings():
-            # Scattered data is lost with its worker. As a task's result, the scheduler can resend
-            # it.
+            # Scattered data is lost with its worker. A task's result can be made again.
             warnings.filterwarnings("ignore", "Sending large graph")
             held = client.submit(work.itself, key=f"data-{name}")
             futures = [
@@ -100,8 +137,9 @@ def finish(
                 for task in tasks
             ]
         try:
-            for _, result in as_completed(futures, loop=client.loop, with_results=True):
-                yield result
+            # `with_results` would yield a cancellation as a result, and hang on a failed fetch.
+            for future in as_completed(futures, loop=client.loop):
+                yield future.result()
         except KilledWorker:
             raise InputError(
                 "One task killed several workers. Give them more memory, and run again."

@@ -92,7 +92,7 @@ def test_a_run_locks_its_folder_and_if_killed_leaves_a_report_and_resumes(run, t
     command = [sys.executable, "-c", program, tmp_path]
     with subprocess.Popen(command, env=os.environ | {"PYTHONPATH": paths}) as first:
         try:
-            wait_until(lambda: pid.exists() and pid.read_text(), 120)
+            wait_until(lambda: first.poll() or (pid.exists() and pid.read_text()), 120)
             second = run("", "--overwrite")
         finally:
             first.kill()

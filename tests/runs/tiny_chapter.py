@@ -52,7 +52,11 @@ class TinyStudy(Study):
     sections: ClassVar = dict.fromkeys(["first", "second", "third"], ())
 
     @property
-    def variables(self):
+    def responses(self):
+        return ["y"]
+
+    @property
+    def factors(self):
         return []
 
     def obstacles(self, cohort):
