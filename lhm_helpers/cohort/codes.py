@@ -11,9 +11,13 @@ from lhm_helpers.errors import InputError, listing
 _DIGITS = [7, 8, 9]
 _LONGER = [77, 88, 97, 98, 99, 99.9, 99.99, 777, 888, 997, 998, 999, 999.9, 999.99, 7777, 8888]
 _LONGER += [9997, 9998, 9999, 77777, 88888, 99998, 99999, 999999, 9999999, 99999999]
-USUAL_CODES = np.array([*range(-9, 0), *_DIGITS, *_LONGER, *(-code for code in _LONGER)], float)
+USUAL_CODES = np.sort([*range(-9, 0), *_DIGITS, *_LONGER, *(-code for code in _LONGER)])
 # The most points that a rating scale has.
 _SCALE = 10
+
+
+def _is_usual(values: np.ndarray) -> np.ndarray:
+    return USUAL_CODES[np.searchsorted(USUAL_CODES[:-1], values)] == values
 
 
 def beyond_range(values: np.ndarray, low: float, high: float, times: float = 2) -> np.ndarray:
@@ -25,7 +29,7 @@ def beyond_range(values: np.ndarray, low: float, high: float, times: float = 2) 
     distance = np.maximum(values - high, low - values)
     large = np.abs(values) > times * np.where(values > 0, high, -low)
     far = large & (distance > (high - low) / 2)
-    return np.isin(values, USUAL_CODES) & (far | ((values < 0) & (low >= 0)))
+    return _is_usual(values) & (far | ((values < 0) & (low >= 0)))
 
 
 def likely_codes(column: pd.Series, person: np.ndarray, is_clock: bool = False) -> list[float]:
@@ -38,12 +42,12 @@ def likely_codes(column: pd.Series, person: np.ndarray, is_clock: bool = False) 
     if is_text(column):
         return []
     cells = column.to_numpy(float, na_value=np.nan)
-    if not np.isin(cells, USUAL_CODES).any():
+    if not _is_usual(cells).any():
         return []
     known = np.isfinite(cells)
     values, place = np.unique(cells[known], return_inverse=True)
     counts = np.bincount(pd.unique(person[known] * len(values) + place) % len(values))
-    real = ~np.isin(values, USUAL_CODES) | _on_a_signed_scale(values)
+    real = ~_is_usual(values) | _on_a_signed_scale(values)
     if is_clock:
         real |= (values >= -7) & (values <= _SCALE)
     if not real.any():
@@ -68,9 +72,11 @@ def likely_codes(column: pd.Series, person: np.ndarray, is_clock: bool = False) 
 
 def _on_a_signed_scale(values: np.ndarray) -> np.ndarray:
     """The negative numbers of a scale such as -2, -1, 0, 1, 2, or of the coding -1 and 1."""
+    if values[0] >= 0:
+        return np.zeros(len(values), bool)
     steps = int(np.cumprod(np.isin(-np.arange(_SCALE), values)).sum()) - 1
-    others = values[~np.isin(values, USUAL_CODES)]
-    if steps == 1 and others.max() > _SCALE:
+    others = values[~_is_usual(values)]
+    if steps == 1 and others.max(initial=0) > _SCALE:
         steps = 0
     elif others.tolist() == [1]:
         steps = 1

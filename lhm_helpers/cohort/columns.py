@@ -12,7 +12,8 @@ from lhm_helpers.errors import InputError, suggestion
 
 _MISSING = ["", ".", "-", "na", "n/a", "nan", "null", "<na>"]
 _MISSING += ["#n/a", "#null!", "#div/0!", "#value!", "#num!", "#ref!", "#name?"]
-_GAPS = pa.array(_MISSING, pa.large_string())
+_GAPS, _GAP = pa.array(_MISSING, pa.large_string()), pa.scalar(None, pa.large_string())
+TEXT = pd.StringDtype("pyarrow", np.nan)
 
 
 def plain(name: object) -> str:
@@ -33,13 +34,13 @@ def find_column(columns: Collection[str], name: str, source: str) -> str:
 
 def is_text(column: pd.Series) -> bool:
     """Whether a column holds anything other than numbers or logical values."""
-    return not pd.api.types.is_numeric_dtype(column)
+    return not pd.api.types.is_numeric_dtype(column.dtype)
 
 
 def as_labels(column: pd.Series) -> pd.Series:
     """Cells as trimmed text, so that the id 007 stays 007 and the id 7.0 in a frame is 7."""
-    if column.dtype == "str" and pc.all(pc.string_is_ascii(pa.array(column))).as_py():
-        text = pc.ascii_trim_whitespace(pa.array(column, pa.large_string()))
+    if column.dtype == TEXT and pc.all(pc.string_is_ascii(text := pa.array(column.array))).as_py():
+        text = pc.ascii_trim_whitespace(text)
     else:
         whole = pd.api.types.is_float_dtype(column) and (column.dropna().abs() < 2**63).all()
         if whole and (column.dropna() % 1 == 0).all():
@@ -49,8 +50,11 @@ def as_labels(column: pd.Series) -> pd.Series:
             [normalize("NFC", str(cell)).strip() for cell in cells], pa.large_string()
         )
         text = labels.take(pa.array(place, mask=place < 0))
-    text = pc.if_else(pc.is_in(pc.ascii_lower(text), _GAPS), None, text)
-    return pd.Series(pd.array(text, "str"), column.index, name=column.name, copy=False)
+    gaps = pc.is_in(pc.ascii_lower(text), _GAPS)
+    if pc.any(gaps).as_py():
+        text = pc.if_else(gaps, _GAP, text)
+    labels = pd.arrays.ArrowStringArray(text, dtype=TEXT)
+    return pd.Series(labels, column.index, name=column.name, copy=False)
 
 
 def in_one_case(column: pd.Series) -> pd.Series:

@@ -1,6 +1,9 @@
 """`lhm init`, `lhm check` and `lhm simulate`."""
 
 import json
+import ntpath
+import os
+import re
 
 import numpy as np
 import pandas as pd
@@ -100,10 +103,15 @@ def test_check_shows_rows_set_aside_likely_codes_and_markers_that_cannot_be_fitt
         flat=1.0,
     )
     result = check(tmp_path, frame, markers=["y", "flat"])
+    assert (result.exit_code, "999 may mean missing" in result.output) == (2, True)
+    result = lhm("run", "joint", tmp_path / "study.yml", "--out", tmp_path / "out")
+    assert (result.exit_code, "{'y': [999]}" in result.output) == (2, True)
+    result = check(tmp_path, frame, markers=["y", "flat"], missing="-9, 999")
     assert result.exit_code == 1
     for line in [
         "1 (no visit time)",
-        "999 may mean missing",
+        "code for missing: 1 in 'y'",
+        "match no cell: -9",
         "'flat' takes no more than two values",
         "prediction: skipped",
     ]:
@@ -147,3 +155,38 @@ def test_a_run_never_writes_into_the_book():
     )
     assert "inside the book" in result.output
     assert not resource("book", "results").exists()
+
+
+@pytest.mark.parametrize(
+    ("chapter", "key"),
+    [
+        ("joint", "covariates"),
+        ("stroke", "covariates"),
+        ("calcium", "covariates"),
+        ("composite", "predictors"),
+        ("pooling", "covariates"),
+    ],
+)
+def test_every_chapter_says_which_codes_are_quantities_and_takes_categories(tmp_path, chapter, key):
+    lhm("simulate", chapter, "--out", tmp_path, "--people", 300, "--seed", 1)
+    study = yaml.safe_load((tmp_path / "study.yml").read_text())
+    data = tmp_path / study.get("subjects", study["data"])
+    frame = pd.read_csv(data)
+    frame.assign(origin=pd.factorize(frame["id"])[0] % 5 + 1).to_csv(data, index=False)
+    asked = lhm("init", chapter, "--data", data, "--out", tmp_path / "new.yml").output
+    assert "Is 'origin' a quantity, or codes for groups?" in asked
+
+    study[key] = [*study.get(key, []), "origin"]
+    for categories in ([], ["origin"]):
+        more = {"categories": study.get("categories", []) + categories}
+        (tmp_path / "study.yml").write_text(json.dumps(study | more))
+        result = lhm("check", chapter, tmp_path / "study.yml")
+        assert result.exit_code == 0, result.output
+        assert bool(re.search(r"as quantities: .*origin", result.output)) != bool(categories)
+
+
+def test_init_gives_a_whole_path_to_another_drive(tmp_path, visits, monkeypatch):
+    monkeypatch.setattr(os.path, "relpath", lambda *_: ntpath.relpath("D:/a.csv", "C:/study"))
+    visits.to_csv(data := tmp_path / "a.csv", index=False)
+    assert lhm("init", "joint", "--data", data, "--out", tmp_path / "study.yml").exit_code == 0
+    assert yaml.safe_load((tmp_path / "study.yml").read_text())["data"] == data.as_posix()

@@ -43,6 +43,7 @@ def test_names_stay_text_and_an_empty_key_is_its_default(tmp_path, visits):
         (STUDY + "spline: {age: 3}", "spline cannot be 'age'"),
         (STUDY + "covariates: [id]", "is the id column"),
         (STUDY + "covariates: [record]", "nearly a label a person"),
+        (STUDY + "categories: [male]", "not among the covariates"),
         (STUDY + "featured: age", "featured cannot be"),
         (STUDY + "analyses: [jiont]", "Did you mean 'joint'"),
         (STUDY + "analyses: [process]", "process section cannot run"),

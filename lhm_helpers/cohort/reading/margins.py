@@ -10,11 +10,12 @@ _TOTALS = ["total", "totals", "mean", "average", "median"]
 _MOST_UNIT_ROWS = 3
 
 
-def not_data(cells: pd.DataFrame, ids: pd.Series | None, source: str) -> pd.Series:
-    """For each row, why it is not a visit, or an empty string."""
+def not_data(
+    cells: pd.DataFrame, filled: pd.Series, ids: pd.Series | None, source: str
+) -> pd.Series:
+    """For each row, why it is not a visit, or an empty string. `filled` counts its cells."""
     reasons = pd.Series("", cells.index, dtype=object)
     if ids is not None:
-        filled = cells.count(axis="columns")
         _refuse_ids_written_once(ids.isna() & (filled > 1), ids, source)
         reasons[ids.isna()] = "no id"
         if columns.is_text(ids):

@@ -1,5 +1,6 @@
 """Text as numbers, in either decimal mark, and beyond detection limits."""
 
+import re
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -30,18 +31,19 @@ def _only_with(mark: str) -> str:
     return f"^[-+\N{MINUS SIGN}<>≤≥= ]*({'|'.join(forms)})$"
 
 
-_SHOWS = {mark: _only_with(mark) for mark in _OTHER}
+_SHOWS = {mark: re.compile(_only_with(mark)) for mark in _OTHER}
 
 
 def _marks(column: pd.Series) -> tuple[list[str], list[str]]:
     """The marks that a column holds, and those that it shows to be its decimal mark."""
-    cells = pa.array(column)
+    cells = pa.array(column.array)
+    top = [cell for cell in cells[:20].to_pylist() if cell]
+    shown = [mark for mark in _OTHER if any(map(_SHOWS[mark].match, top))]
+    if shown:
+        return shown, shown
     held = [mark for mark in _OTHER if pc.any(pc.match_substring(cells, mark)).as_py()]
-    for some in [cells[:100], cells] if held else []:
-        shown = [m for m in _OTHER if pc.any(pc.match_substring_regex(some, _SHOWS[m])).as_py()]
-        if shown:
-            return held, shown
-    return held, []
+    possible = list(_OTHER) if held else []
+    return held, [mark for mark in possible if column.str.match(_SHOWS[mark].pattern).any()]
 
 
 def decimal_marks(
@@ -77,7 +79,7 @@ def decimal_marks(
 
 def _parsed(column: pd.Series, decimal: str) -> np.ndarray | None:
     """Floats, if every filled cell is a number."""
-    cells = pa.array(column)
+    cells = pa.array(column.array)
     try:
         if decimal == ",":
             cells = pc.replace_substring(pc.replace_substring(cells, ".", ";"), ",", ".")
@@ -108,7 +110,7 @@ def as_numbers(column: pd.Series, decimal: str, limits: str | None) -> tuple[pd.
             beyond = int(limited.sum())
     if values is None:
         return column, 0
-    return pd.Series(values, column.index, name=column.name), beyond
+    return pd.Series(values, column.index, name=column.name, copy=False), beyond
 
 
 def widened(column: pd.Series) -> pd.Series:

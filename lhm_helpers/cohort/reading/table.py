@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort import columns
@@ -66,11 +67,11 @@ def read_table(source: Source, kind: str, reading: Reading) -> Table:
         name = path.name
     else:
         raw, name = read_frame(source), f"the {kind} table"
-    cells = _tidied(raw.frame, name, reading.names(*LABEL_ROLES))
+    cells, filled = _tidied(raw.frame, name, reading.names(*LABEL_ROLES))
     ids = None
     if "id" in reading.roles:
         ids = cells[columns.find_column(cells.columns, reading.roles["id"], name)]
-    reasons = not_data(cells, ids, name)
+    reasons = not_data(cells, filled, ids, name)
     reasons = reasons[reasons != ""]
     whose = reasons.index if ids is None else ids[reasons.index].to_numpy(object)
     set_aside = pd.DataFrame({"row": reasons.index, "id": whose, "reason": reasons.to_numpy(str)})
@@ -82,9 +83,11 @@ def read_table(source: Source, kind: str, reading: Reading) -> Table:
     return Table(cells, name, [*raw.notes, *notes], labels, set_aside)
 
 
-def _tidied(frame: pd.DataFrame, source: str, label_columns: set[str]) -> pd.DataFrame:
-    """Headings and text trimmed, gaps emptied, and no empty rows."""
-    tidy = {}
+def _tidied(
+    frame: pd.DataFrame, source: str, label_columns: set[str]
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Headings and text trimmed, gaps emptied and no empty rows, and how many cells each fills."""
+    tidy, filled = {}, np.zeros(len(frame), int)
     for given, column in frame.items():
         heading = str(given).strip()
         if heading in tidy:
@@ -100,10 +103,11 @@ def _tidied(frame: pd.DataFrame, source: str, label_columns: set[str]) -> pd.Dat
             column = widened(column)
         if heading:
             tidy[heading] = column.array
-    cells = pd.DataFrame(tidy, frame.index, copy=False).dropna(how="all")
-    if cells.empty:
+            filled += ~column.array.isna()
+    if not filled.any():
         raise InputError(f"There are no rows of data in {source}.")
-    return cells
+    cells = pd.DataFrame(tidy, frame.index, copy=False)
+    return cells if filled.all() else cells[filled > 0], pd.Series(filled, frame.index)[filled > 0]
 
 
 def _typed(
@@ -118,7 +122,7 @@ def _typed(
     label_columns, role_columns = reading.names(*LABEL_ROLES), reading.names()
     stay = {heading for heading in cells if columns.plain(heading) in label_columns}
     with_role = {heading for heading in cells if names[heading] & role_columns}
-    emptied, limited = dict.fromkeys(cells, 0), {}
+    emptied, limited, rule = dict.fromkeys(cells, 0), {}, reading.detection_limits
 
     def without_codes(heading: str, column: pd.Series) -> pd.Series:
         left = missing.emptied(column, names[heading], heading in stay, labels.get(heading, {}))
@@ -126,18 +130,25 @@ def _typed(
             emptied[heading] += column.count() - left.count()
         return left
 
-    typed = {heading: without_codes(heading, column) for heading, column in cells.items()}
-    text = {name: each for name, each in typed.items() if each.dtype == "str" and name not in stay}
+    typed = dict(cells.items())
+    for heading in typed:
+        # Any code but a whole number could keep the other cells from being read as numbers.
+        if not all(code.lstrip("-").isdigit() for code in missing.of(names[heading])):
+            typed[heading] = without_codes(heading, typed[heading])
+    text = {
+        name: each
+        for name, each in typed.items()
+        if each.dtype == columns.TEXT and name not in stay
+    }
     for heading, mark in decimal_marks(text, separator, with_role).items():
         if mark is not None:
-            column, limited[heading] = as_numbers(text[heading], mark, reading.detection_limits)
-            typed[heading] = without_codes(heading, column)
+            typed[heading], limited[heading] = as_numbers(text[heading], mark, rule)
+    typed = {heading: without_codes(heading, column) for heading, column in typed.items()}
     for heading in (labels.keys() & typed.keys()) - stay:
         codes = missing.other_labels(labels[heading], names[heading])
         typed[heading] = labelled(typed[heading], codes, keep_codes=heading in with_role)
 
     notes = _counted(f"Cells of {source} with a code for missing", emptied)
-    rule = reading.detection_limits
     notes += _counted(f"Cells of {source} beyond a detection limit ({rule})", limited)
     arrays = {heading: column.array for heading, column in typed.items()}
     return pd.DataFrame(arrays, cells.index), notes
