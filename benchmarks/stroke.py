@@ -1,18 +1,24 @@
-"""Speed of the backward model: python benchmarks/stroke.py. Run it on an idle machine.
+"""Speed of the risk models: python benchmarks/stroke.py [visits]. Run it on an idle machine.
+
+`visits` times `risk_at_visits` with ten times the visits a person, and ten times the people.
 
 The baseline is statsmodels' MixedLM, fitted to each marker apart in each part of the same data.
 That is a smaller task than ours: it leaves out the correlation between markers.
 """
 
+import argparse
+import time
 import warnings
 from functools import partial
 
+import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
 from clock import timed
 
 import lhm_helpers as lhm
 from lhm_helpers.cohort.reading.read import standard_cohort
+from lhm_helpers.prediction.model import RiskModel
 from lhm_helpers.synthetic import elders
 from lhm_helpers.synthetic.backward import Backward
 
@@ -43,7 +49,38 @@ def fit_and_score(label: str, cohort: lhm.Cohort, formulas: list[str], hazard: s
     return seconds
 
 
-if __name__ == "__main__":
+def patients(people: int, visits: int) -> lhm.Cohort:
+    rng, rows = np.random.default_rng(0), people * visits
+    times = np.tile(np.linspace(0, 6, visits), people)
+    frame = pd.DataFrame({"id": np.arange(people).repeat(visits), "time": times, "age": 0.0})
+    frame = frame.assign(a=rng.normal(0, 0.5, rows), b=rng.normal(0, 0.7, rows))
+    return lhm.read_cohort(frame, id="id", time="time")
+
+
+def risks_at_visits() -> None:
+    roles = {role: role for role in ("id", "time", "event_time", "event")}
+    cohort = lhm.read_cohort(Backward(people=500).simulate(0), **roles)
+    backward = lhm.fit_backward(cohort, ["a ~ time + age", "b ~ time + age"], "age", tau=9)
+    fits = {
+        "Joint": lhm.fit_joint(cohort, "a ~ time + age", "age"),
+        "Backward, 10 refits": backward.bootstrap(10, jobs=1),
+    }
+    for label, fit in fits.items():
+
+        def seconds(people: int, visits: int, model: RiskModel = fit.predictor) -> float:
+            work = partial(model.risk_at_visits, patients(people, visits), 3)
+            return min(timed(work, time.process_time)[0] for _ in range(2))
+
+        for people, visits in [(30, 10), (3, 100)]:
+            base = seconds(people, visits)
+            longer, more = seconds(people, 10 * visits), seconds(10 * people, visits)
+            print(
+                f"{label}, {people} people of {visits} visits: {base:.3f} s of CPU. Ten times the "
+                f"visits: {longer / base:.1f}x. Ten times the people: {more / base:.1f}x"
+            )
+
+
+def fitting() -> None:
     six = [f"{marker} ~ {TERMS}" for marker in MARKERS], "age + male + north"
     small = standard_cohort(elderly(1))
     fit = lhm.fit_backward(small, *six, tau=9)
@@ -59,3 +96,12 @@ if __name__ == "__main__":
     fit_and_score(
         "Two markers, censoring, competing", cohort, ["a ~ time + age", "b ~ time + age"], "age"
     )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=["fitting", "visits"], default="fitting")
+    if parser.parse_args().part == "visits":
+        risks_at_visits()
+    else:
+        fitting()

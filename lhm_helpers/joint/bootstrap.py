@@ -47,6 +47,16 @@ def bootstrap_markers(
         spread of the refits, and `hazard_ratio`, `lower` and `upper` (95%) follow from the two.
         `median`, `least` and `greatest` describe the refits' hazard ratios, as in the paper.
         `failed` counts the refits without estimates; above 5% the row has no `se`.
+
+    Examples:
+        >>> from lhm_helpers.synthetic.one_marker import OneMarker
+        >>> visits = OneMarker(people=200, family_size=4).simulate(0)
+        >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
+        >>> cohort = lhm.read_cohort(visits, **roles, cluster="family")
+        >>> table = lhm.bootstrap_markers(cohort, "y", draws=10, jobs=1)
+        >>> table[["marker", "draws", "status"]]
+          marker  draws status
+        0      y     10     ok
     """
     require_roles(cohort, "The family bootstrap", "cluster")
     check_draws(draws, cohort.people)

@@ -35,7 +35,8 @@ def fit_carry_forward_cox(cohort: Cohort, marker: str, hazard: Covariates = None
     is_last = at_same_time(ends, sample.exit[person]) & ~at_same_time(begins, ends)
     event = is_last & (sample.status[person] == EVENT)
     x = np.column_stack([sample.y[spell], design.values[person][:, design.effects]])
-    found = fit_cox(begins, ends, event, x, ties="breslow")
+    cluster = sample.people.iloc[person].get("cluster")
+    found = fit_cox(begins, ends, event, x, ties="breslow", cluster=cluster)
     fit = CoxFit(
         title=f"Cox model of the latest {measured.name!r}",
         status="ok" if found.converged else NOT_CONVERGED,

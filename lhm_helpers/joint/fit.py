@@ -35,7 +35,9 @@ def fit_joint(
     random: Random = "slope",
     as_published: bool = False,
 ) -> JointFit:
-    """Fit a marker's trajectory and its link to an event together (Arbeev et al. 2025, Eqs. 1-2).
+    """Fit a marker's trajectory and its link to an event together.
+
+    The model is that of Arbeev et al. (2025), Eqs. 1-2::
 
         y(t) = m(t) + error,    m(t) = x(t)'beta + b_0 + b_1 t
         h(t) = h_0(t) exp(w'gamma + alpha m(t))
@@ -56,6 +58,16 @@ def fit_joint(
         random: "slope" for both random effects, or "intercept" for b_0 alone.
         as_published: Enter everyone at time 0 with knots at the sevenths of follow-up, as R's JM
             does. By default a person enters at their first measurement.
+
+    Returns:
+        A `JointFit`, with `summary()`, `hazard_ratios()`, `predict_risk()` and residuals.
+
+    Examples:
+        >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
+        >>> cohort = lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
+        >>> fit = lhm.fit_joint(cohort, "y ~ time + age + male", hazard="age + male")
+        >>> print(f"{fit.row('association', 'value')['estimate']:.1f}")
+        0.8
     """
     kinds = chosen_associations(association, random)
     sample, marker, terms, risk = _prepare(cohort, formula, hazard, random, as_published)
@@ -77,7 +89,9 @@ def fit_shared_effects(
     random: Random = "intercept",
     as_published: bool = False,
 ) -> SharedEffectsFit:
-    """Link an event to how each person departs from the average (Arbeev et al. 2025, Eqs. 3-5).
+    """Link an event to how each person departs from the average.
+
+    The model is that of Arbeev et al. (2025), Eqs. 3-5::
 
         y(t) = x(t)'beta + b_0 + b_1 t + error
         h(t) = h_0(t) exp(w'gamma + alpha_0 b_0 + alpha_1 b_1 t)
@@ -86,6 +100,16 @@ def fit_shared_effects(
     come from the observed information, allowing for those jumps. alpha_0 and alpha_1 are the
     `intercept` and `slope` associations, and `random="intercept"` drops b_1 from both lines. The
     other arguments and the assumptions are those of `fit_joint`.
+
+    Returns:
+        A `SharedEffectsFit`, with `summary()` and `hazard_ratios()`.
+
+    Examples:
+        >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
+        >>> cohort = lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
+        >>> fit = lhm.fit_shared_effects(cohort, "y ~ time", hazard="age")
+        >>> fit.hazard_ratios()["term"].tolist()
+        ['intercept']
     """
     sample, marker, terms, risk = _prepare(cohort, formula, hazard, random, as_published)
     slope = random == "slope"

@@ -47,7 +47,12 @@ class MarkerFit(NewtonFit):
         return notes + super()._remarks()
 
     def hazard_ratios(self) -> pd.DataFrame:
-        """Each association as a hazard ratio per unit and per standard deviation, with a test."""
+        """Each association as a hazard ratio, with a Wald test.
+
+        Returns:
+            A row for each `term`: the log ratio's `estimate` and `se`; `hazard_ratio`, `lower` and
+            `upper` (95%) per unit; `p`; and `sd`, with the same three ratios as `..._per_sd`.
+        """
         rows = self.summary().query("part == 'association'")
         sd = rows["term"].map(self.standard_deviations()) if self.converged else np.nan
         table = rows[["term", "estimate", "se"]].copy()
@@ -62,17 +67,43 @@ class MarkerFit(NewtonFit):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class SharedEffectsFit(MarkerFit):
-    """The result of `fit_shared_effects`."""
+    """The result of `fit_shared_effects`.
+
+    Examples:
+        >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
+        >>> cohort = lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
+        >>> fit = lhm.fit_shared_effects(cohort, "y ~ time", hazard="age")
+        >>> fit.summary()["part"].unique().tolist()
+        ['association', 'marker', 'hazard', 'variance']
+        >>> bool(fit.hazard_ratios().loc[0, "lower"] > 1)
+        True
+    """
 
     def standard_deviations(self) -> dict[str, float]:
-        """Those of the random effects."""
+        """What "per standard deviation" refers to.
+
+        Returns:
+            The sd of the random `intercept` and of the random `slope`.
+        """
         intercept, slope = np.sqrt(np.diag(self.model.covariance(self.point, self.model.zero)))
         return {"intercept": intercept, "slope": slope}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class JointFit(MarkerFit, PredictingFit):
-    """The result of `fit_joint`."""
+    """The result of `fit_joint`.
+
+    Examples:
+        >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
+        >>> cohort = lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
+        >>> fit = lhm.fit_joint(cohort, "y ~ time", hazard="age")
+        >>> fit.hazard_ratios()["term"].tolist()
+        ['value']
+        >>> fit.predict_risk(cohort, landmark=8, horizon=2).columns.tolist()
+        ['id', 'risk', 'lower', 'upper', 'status']
+        >>> print(f"{fit.marginal_residuals()['residual'].std():.1f}")
+        1.0
+    """
 
     baseline: Piecewise
     inputs: Inputs
@@ -83,7 +114,11 @@ class JointFit(MarkerFit, PredictingFit):
         return self.baseline.knots[0]
 
     def standard_deviations(self) -> dict[str, float]:
-        """For each association, the sd of the measurements, or for `slope` that of the slopes."""
+        """What "per standard deviation" refers to.
+
+        Returns:
+            For each association the sd of the measurements, or for `slope` that of the slopes.
+        """
         level = float(self.sample.y.std(ddof=1))
         slope = float(np.sqrt(self.model.covariance(self.point)[1, 1]))
         return {"value": level, "mean": level, "area": level, "slope": slope}
@@ -97,15 +132,27 @@ class JointFit(MarkerFit, PredictingFit):
         )
 
     def marginal_residuals(self) -> pd.DataFrame:
-        """For each measurement: `id`, `time`, `fitted`, and a `residual` that should be N(0, 1)."""
+        """Standardise each measurement, given the person's earlier ones.
+
+        Returns:
+            For each measurement: `id`, `time`, `fitted`, and a `residual` that should be N(0, 1).
+        """
         return residuals.marginal(self.predictor, self.sample)
 
     def cox_snell_residuals(self) -> pd.DataFrame:
-        """For each person: `id`, `event`, and a `residual` that should be a unit exponential."""
+        """Add up each person's hazard, given at each moment their measurements so far.
+
+        Returns:
+            For each person: `id`, `event`, and a `residual` that should be a unit exponential.
+        """
         return residuals.cox_snell(self.predictor, self.sample)
 
     def plot_residuals(self, axes: "tuple[Axes, Axes] | None" = None) -> "tuple[Axes, Axes]":
-        """Both kinds of residual, summarised so that no single person shows."""
+        """Draw both kinds of residual, summarised so that no single person shows.
+
+        Returns:
+            The two axes, which are new unless `axes` gives them.
+        """
         from lhm_helpers.joint.plots import plot_residuals
 
         both = self.marginal_residuals(), self.cox_snell_residuals()

@@ -43,7 +43,17 @@ def transform_steps(transform: Transform) -> list[str]:
 
 
 def transformed(cohort: Cohort, marker: str, transform: Transform) -> Cohort:
-    """The cohort with one marker transformed. Missing values stay missing."""
+    """Apply "half_minimum", "log", "inverse_normal" or a list of them to one marker.
+
+    Returns:
+        A copy of the cohort with that column replaced. Missing values stay missing.
+
+    Examples:
+        >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
+        >>> cohort = lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
+        >>> print(f"{transformed(cohort, 'y', 'inverse_normal').numbers('y').std():.1f}")
+        1.0
+    """
     values = cohort.numbers(marker)
     for step in transform_steps(transform):
         values = _TRANSFORMS[step](values)

@@ -99,7 +99,8 @@ def _fit(
     x = design.apply(values.iloc[sample.position], len(sample.people))[:, 1:]
     ended = cohort.people["event"].to_numpy() > 0
     waves = apparent_waves(cohort.people["event_time"].to_numpy()[ended])
-    hazards = CoxHazards.fit(entry[sample.position], sample.exit, sample.status, x, end, waves)
+    follow_up = entry[sample.position], sample.exit, sample.status
+    hazards = CoxHazards.fit(*follow_up, x, end, waves, cluster=sample.people.get("cluster"))
     parts = HAZARD_PARTS[: len(hazards.gamma)]
     remarks = ["A ridge penalty shrinks the estimates slightly towards 0."]
     return CoxModel(
@@ -134,10 +135,8 @@ def fit_landmark_cox(
     Examples:
         >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
         >>> cohort = lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
-        >>> lhm.fit_landmark_cox(cohort, ["y", "age"], landmark=2, horizon=3).summary()["part"]
-        0    hazard
-        1    hazard
-        ...
+        >>> lhm.fit_landmark_cox(cohort, ["y", "age"], landmark=2, horizon=3).summary().shape
+        (2, 6)
     """
     require_roles(cohort, "A Cox model", *ROLES)
     terms = Terms.from_columns(as_list("predictors", predictors))

@@ -63,11 +63,23 @@ def cross_validate[S](
     jobs: int | None = None,
     store: Store = None,
 ) -> dict[str, np.ndarray]:
-    """Held-out values, by name, with a row for each repeat and a column for each person.
+    """Run a function on each training set and the people held out from it.
 
     `learn(settings, train, test, rng)` does every step that depends on the data, and returns
     named arrays with a value for each person in `test`. A name that any fold leaves out is left
     out here, so that a model which failed somewhere is not scored on the rest.
+
+    Returns:
+        The held-out values by name, with a row for each repeat and a column for each person.
+
+    Examples:
+        >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
+        >>> cohort = lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
+        >>> def learn(tau, train, test, rng):
+        ...     model = lhm.fit_baseline_cox(train, ["y", "age"], tau)
+        ...     return {"risk": model.predict_risk(test, 0, 5)["risk"].to_numpy()}
+        >>> cross_validate(learn, 10, cohort, folds=2, jobs=1)["risk"].shape
+        (1, 1500)
     """
     require_roles(cohort, "Cross-validation", "event")
     check_storable(learn, store)

@@ -39,6 +39,18 @@ class Scorer:
 
     A `risk` has a value for each of them. It may have several such rows, one for each repeat of a
     cross-validation, whose scores are averaged.
+
+    Examples:
+        >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
+        >>> cohort = lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
+        >>> risks = lhm.fit_baseline_cox(cohort, ["y", "age"], tau=10).predict_risk(cohort, 2, 3)
+        >>> scorer, risk = lhm.Scorer(cohort, landmark=2, horizon=3), risks["risk"]
+        >>> scorer.scores({"cox": risk})["metric"].tolist()
+        ['auc', 'brier', 'ratio']
+        >>> scorer.classification(risk > scorer.youden(risk))["metric"].tolist()
+        ['sensitivity', 'youden', 'specificity']
+        >>> len(scorer.calibration(risk, groups=4))
+        4
     """
 
     def __init__(self, cohort: Cohort, landmark: float, horizon: float) -> None:
@@ -125,11 +137,14 @@ class Scorer:
         return {"estimate": value, "se": se, "lower": ends[0], "upper": ends[1]}
 
     def scores(self, risks: Mapping[str, ArrayLike], reference: str | None = None) -> pd.DataFrame:
-        """For each `model` and `metric`: `estimate`, `se`, `lower` and `upper` (95%).
+        """Score each model's risks.
 
         `auc` is the chance that a case's risk exceeds a control's, `brier` the mean squared error,
         and `ratio` the mean risk over the observed cumulative incidence. Given a `reference`,
         `auc_difference` and `brier_difference` are each other model's score less the reference's.
+
+        Returns:
+            For each `model` and `metric`: `estimate`, `se`, `lower` and `upper` (95%).
         """
         metrics = {"auc": self._auc, "brier": self._brier, "ratio": self._ratio}
         found = {
@@ -157,7 +172,11 @@ class Scorer:
         return pd.DataFrame(rows)
 
     def roc(self, risk: ArrayLike) -> pd.DataFrame:
-        """`sensitivity` and `specificity` when a risk above `threshold` counts as high."""
+        """The ROC curve.
+
+        Returns:
+            `sensitivity` and `specificity` when a risk above `threshold` counts as high.
+        """
         levels, _, cases, controls = self._tallies(self._rows(risk)[0])
         # Midway between two people's risks, a threshold is nobody's own.
         between = np.concatenate([[-np.inf], (levels[1:] + levels[:-1]) / 2, [np.inf]])
@@ -167,13 +186,22 @@ class Scorer:
         )
 
     def youden(self, risk: ArrayLike) -> float:
-        """The threshold with the greatest sum of sensitivity and specificity."""
+        """Choose a threshold by Youden's index.
+
+        Returns:
+            The one with the greatest sum of sensitivity and specificity.
+        """
         curve = self.roc(risk)
         best = (curve["sensitivity"] + curve["specificity"]).idxmax()
         return float(np.clip(curve.loc[best, "threshold"], 0, 1))
 
     def classification(self, high: ArrayLike) -> pd.DataFrame:
-        """The `sensitivity`, `specificity` and `youden` index of a split into high and low risk."""
+        """Score a split into high and low risk.
+
+        Returns:
+            `estimate`, `se`, `lower` and `upper` (95%) for each `metric`: sensitivity, Youden's
+            index and specificity.
+        """
         rows = self._rows(high)
         found = _average([self._mean(row, self.case) for row in rows])
         cleared = _average([self._mean(1 - row, self.control) for row in rows])
@@ -183,7 +211,12 @@ class Scorer:
         return pd.DataFrame([{"metric": name, **report} for name, report in reports.items()])
 
     def calibration(self, risk: ArrayLike, groups: int = 5) -> pd.DataFrame:
-        """In equal groups by risk: `people`, the mean `predicted`, and the observed `estimate`."""
+        """Compare predicted with observed risk, in groups of equal size.
+
+        Returns:
+            For each group: `people`, the mean `predicted`, and the observed `estimate` with its
+            `se`, `lower` and `upper` (95%).
+        """
         risk = self._rows(risk)[0]
         group = np.searchsorted(np.quantile(risk, np.arange(1, groups) / groups), risk)
         rows = [
@@ -208,8 +241,16 @@ def score_risks(
 ) -> pd.DataFrame:
     """Score frames of `id` and `risk`, from any models, on the people whom all of them cover.
 
-    See `Scorer.scores` for the rows. `people` and `cases` count those who were scored, and
-    `unscored` those at risk whom some model gave no risk.
+    Returns:
+        The table of `Scorer.scores`. `people` and `cases` count those who were scored, and
+        `unscored` those at risk whom some model gave no risk.
+
+    Examples:
+        >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
+        >>> cohort = lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
+        >>> risks = lhm.fit_baseline_cox(cohort, ["y", "age"], tau=10).predict_risk(cohort, 2, 3)
+        >>> lhm.score_risks(cohort, {"cox": risks}, landmark=2, horizon=3)["metric"].tolist()
+        ['auc', 'brier', 'ratio']
     """
     require_roles(cohort, "Scoring", "event_time", "event")
     keys, risks = cohort.keys, {}

@@ -39,6 +39,14 @@ class BackwardFit(Fit, PredictingFit):
         loglik: That of the measurements, given the hazards and what is known of each outcome.
         history: The log-likelihood at each iteration of EM.
         failed_refits: How many of the bootstrap's refits gave no estimates.
+
+    Examples:
+        >>> roles = dict(id="id", time="year", event_time="until", event="stroke")
+        >>> cohort = lhm.read_cohort(lhm.example("stroke") / "visits.csv", **roles)
+        >>> fit = lhm.fit_backward(cohort, ["sbp ~ time"], tau=9).bootstrap(10, jobs=1)
+        >>> risks = fit.predict_risk(cohort, landmark=3, horizon=3).dropna()
+        >>> bool((risks["lower"] < risks["upper"]).all())
+        True
     """
 
     fitted: BackwardModel
@@ -56,7 +64,11 @@ class BackwardFit(Fit, PredictingFit):
     def refit(
         self, samples: Sequence[np.ndarray | None], label: str, **options: Any
     ) -> list[Estimates | None]:
-        """Estimates from each set of the people, with the same terms. None draws a resample."""
+        """Fit the same terms to each set of the people, by position. None draws a resample.
+
+        Returns:
+            The estimates from each, or None where the fit failed.
+        """
         shared = self.predictor.structure, self.sample
         found = map_tasks(_refit, shared, samples, label=label, **options)
         return [None if each is None else Estimates.from_lists(each) for each in found]
@@ -64,7 +76,11 @@ class BackwardFit(Fit, PredictingFit):
     def bootstrap(
         self, draws: int = 300, *, seed: int = 0, jobs: int | None = None, store: Store = None
     ) -> Self:
-        """This fit with intervals, from refits to people (or clusters) drawn with replacement."""
+        """Refit to people, or whole clusters, drawn with replacement.
+
+        Returns:
+            This fit, with intervals from the refits in its summary and its risks.
+        """
         check_draws(draws, self.sample.people)
         found = self.refit([None] * draws, "Bootstrap", seed=seed, jobs=jobs, store=store)
         refits = tuple(each for each in found if each is not None)
@@ -197,7 +213,7 @@ def fit_backward(
     """Model the markers given the event time, to predict it (Zheng et al. 2022, Eqs. 1-9).
 
     A Cox model with a piecewise-constant baseline gives the event time T from the covariates.
-    For those with the event by `tau`, each marker then follows
+    For those with the event by `tau`, each marker then follows::
 
         y(t) = x(t)'beta + T (delta_0 + delta_1 t) + b_0 + b_1 t + error
 
@@ -214,6 +230,16 @@ def fit_backward(
         survivors: Other formulas for the same markers, among those event-free at `tau`.
         waves: The only times at which events were recorded, or False for exact times. By default
             events are at waves when they share at most 12 times, with three at each on average.
+
+    Returns:
+        A `BackwardFit`, with `summary()`, `predict_risk()` and `bootstrap()`.
+
+    Examples:
+        >>> roles = dict(id="id", time="year", event_time="until", event="stroke")
+        >>> cohort = lhm.read_cohort(lhm.example("stroke") / "visits.csv", **roles)
+        >>> fit = lhm.fit_backward(cohort, ["sbp ~ time", "hdl ~ time"], hazard="male", tau=9)
+        >>> fit.notes[0]
+        'Events are taken as recorded at waves, at times 3, 6, 9.'
     """
     require_roles(cohort, "A backward joint model", *ROLES)
     formulas = markers if isinstance(markers, list) else [markers]

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from lhm_helpers.numerics.newton import Local, maximise
+from lhm_helpers.numerics.uncertainty import Uncertainty
 from lhm_helpers.result import Fit
 from lhm_helpers.survival.ties import count_until, tied
 
@@ -32,11 +32,13 @@ def fit_cox(
     *,
     ties: Literal["breslow", "efron"],
     ridge: float = 0.0,
+    cluster: pd.Series | None = None,
 ) -> CoxEstimates:
     """Maximise Cox's partial likelihood, less ridge * |gamma|^2 / 2 with x in standard deviations.
 
     Each row is at risk after its `entry`, up to and including its `leave`. When d events tie,
     Breslow's rule keeps them all in the risk set, and Efron's takes k / d of them out for the kth.
+    Given each row's `cluster`, standard errors are from the sandwich estimate.
     """
     scale = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1.0)
     x = (x - x.mean(axis=0)) / scale
@@ -50,16 +52,33 @@ def fit_cox(
     def by_time(index: np.ndarray, values: np.ndarray) -> np.ndarray:
         return np.column_stack([np.bincount(index, each, len(times) + 1) for each in values.T])
 
-    def evaluate(gamma: np.ndarray) -> Local:
+    def risk_sets(gamma: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's relative hazard; and at each event, their total and the weighted mean of x."""
         risk = np.exp(x @ gamma)
         weighted = risk[:, None] * np.column_stack([np.ones(len(x)), x])
         present = (by_time(until, weighted) - by_time(since, weighted))[:0:-1].cumsum(axis=0)[::-1]
         sums = present[at] - gone[:, None] * by_time(which, weighted[event])[at]
-        means = sums[:, 1:] / sums[:, :1]
-        passed = np.append(0.0, np.bincount(at, 1 / sums[:, 0]).cumsum())
-        expected = passed[until] - passed[since]
-        expected[event] -= np.bincount(at, gone / sums[:, 0])[which]
-        value = (x[event] @ gamma).sum() - np.log(sums[:, 0]).sum() - ridge * gamma @ gamma / 2
+        return risk, sums[:, 0], sums[:, 1:] / sums[:, :1]
+
+    def while_at_risk(values: np.ndarray) -> np.ndarray:
+        """For each row, the sum of a value over the events whose risk sets it is in."""
+        passed = np.append(0.0, np.bincount(at, values).cumsum())
+        sums = passed[until] - passed[since]
+        sums[event] -= np.bincount(at, gone * values)[which]
+        return sums
+
+    def scores(gamma: np.ndarray) -> np.ndarray:
+        """Each row's share of the gradient, without the ridge."""
+        risk, total, means = risk_sets(gamma)
+        expected_means = np.column_stack([while_at_risk(each / total) for each in means.T])
+        shares = risk[:, None] * (expected_means - x * while_at_risk(1 / total)[:, None])
+        shares[event] += x[event] - by_time(at, means)[which] / counts[which, None]
+        return shares
+
+    def evaluate(gamma: np.ndarray) -> Local:
+        risk, total, means = risk_sets(gamma)
+        expected = while_at_risk(1 / total)
+        value = (x[event] @ gamma).sum() - np.log(total).sum() - ridge * gamma @ gamma / 2
         gradient = x[event].sum(axis=0) - means.sum(axis=0) - ridge * gamma
         hessian = means.T @ means - (x.T * risk * expected) @ x - ridge * np.eye(len(gamma))
         return Local(value, gradient, hessian)
@@ -74,7 +93,10 @@ def fit_cox(
         return CoxEstimates(found.point / scale, np.full(len(start), np.nan), np.nan, False)
     # The search takes its last short step without evaluating the end of it.
     top = evaluate(found.point)
-    se = np.sqrt(np.diag(np.linalg.inv(-top.hessian)))
+    uncertainty = Uncertainty(np.linalg.inv(-top.hessian))
+    if cluster is not None and cluster.nunique() > 1:
+        uncertainty = uncertainty.clustered(scores(found.point), cluster)
+    se = uncertainty.se(np.eye(len(start)))
     loglik = top.value + ridge * found.point @ found.point / 2
     return CoxEstimates(found.point / scale, se / scale, float(loglik), True)
 
@@ -96,16 +118,22 @@ class CoxFit(Fit):
     se: np.ndarray
     remarks: Sequence[str]
 
+    @property
+    def _clusters(self) -> int | None:
+        people = self.sample.people
+        count = people["cluster"].nunique() if "cluster" in people else 1
+        return count if count > 1 else None
+
     def _estimates(self) -> pd.DataFrame:
-        reach = ndtri(0.975) * self.se
+        uncertainty = Uncertainty(np.empty(0), clusters=self._clusters)
+        lower, upper = uncertainty.interval(self.estimate, self.se)
         table = pd.DataFrame(list(self.names), columns=["part", "term"])
-        table = table.assign(estimate=self.estimate, se=self.se)
-        return table.assign(lower=self.estimate - reach, upper=self.estimate + reach)
+        return table.assign(estimate=self.estimate, se=self.se, lower=lower, upper=upper)
 
     def _remarks(self) -> list[str]:
         notes = list(self.remarks)
-        if "cluster" in self.sample.people:
-            notes.append("Standard errors take people to be independent, whatever their cluster.")
+        if self._clusters:
+            notes.append(f"Standard errors allow for correlation within {self._clusters} clusters.")
         return notes
 
     def _evidence(self) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from lhm_helpers.cohort.cohort import CENSORED, COMPETING, EVENT
 from lhm_helpers.cohort.times import at_or_before
@@ -39,6 +40,7 @@ class CoxHazards:
         end: float,
         waves: np.ndarray | None = None,
         ridge: float | None = None,
+        cluster: pd.Series | None = None,
     ) -> Self:
         """Fit to follow-up until `end`, with Efron's ties.
 
@@ -52,7 +54,10 @@ class CoxHazards:
             raise InputError(f"Nobody had the event by time {end:g}.")
         causes = [status == cause for cause in (EVENT, COMPETING) if (status == cause).any()]
         ridge = x.shape[1] / 2 if ridge is None else ridge
-        fits = [fit_cox(entry, leave, event, x, ties="efron", ridge=ridge) for event in causes]
+        fits = [
+            fit_cox(entry, leave, event, x, ties="efron", ridge=ridge, cluster=cluster)
+            for event in causes
+        ]
         gamma, se, loglik, converged = map(np.array, zip(*fits, strict=True))
         if not converged.all():
             raise InputError("The Cox model did not converge. Use fewer covariates.")

@@ -123,6 +123,20 @@ def test_the_cox_fit_matches_statsmodels_with_ties_and_late_entry(ties):
     assert [*ours.gamma, *ours.se, ours.loglik] == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.parametrize("ties", ["efron", "breslow"])
+def test_a_cox_fit_s_clustered_errors_are_those_of_the_jackknife(ties):
+    rng, cluster = np.random.default_rng(5), pd.Series(np.arange(600) // 4)
+    x = rng.normal(size=(150, 2))[cluster]
+    leave = np.ceil(4 * rng.exponential(np.exp(rng.normal(size=150)[cluster] - x[:, 0] / 2)))
+    data = np.zeros(600), leave, rng.random(600) < 0.8, x
+    without = [fit_cox(*(a[cluster != k] for a in data), ties=ties).gamma for k in range(150)]
+    jackknife = np.sqrt(149) * np.std(without, axis=0)
+    robust = fit_cox(*data, ties=ties, cluster=cluster).se
+    # The sandwich is the jackknife's linear approximation, and runs a little below it.
+    assert robust == pytest.approx(jackknife, rel=0.08)
+    assert (robust > 1.2 * fit_cox(*data, ties=ties).se).all()
+
+
 @pytest.mark.parametrize("wave", [None, 3])
 def test_both_cox_models_give_cumulative_incidence(wave):
     settings = Backward(people=6000, competing_rate=0.15, wave=wave)

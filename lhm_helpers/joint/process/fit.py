@@ -29,7 +29,21 @@ _MOST_GROUPS = 4
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ProcessFit(NewtonFit):
-    """The result of `fit_stochastic_process`."""
+    """The result of `fit_stochastic_process`.
+
+    Examples:
+        >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
+        >>> path = lhm.example("joint") / "process.csv"
+        >>> cohort = lhm.read_cohort(path, **roles, age_at_entry="age_at_entry")
+        >>> import numpy as np
+        >>> fit = lhm.fit_stochastic_process(cohort.take(np.arange(1000)), "y")
+        >>> fit.components([70])["component"].tolist()
+        ['Q', 'a', 'b', 'f1', 'f0', 'load']
+        >>> fit.hazard(70, [0, 1, 2]).columns.tolist()
+        ['value', 'estimate', 'lower', 'upper']
+        >>> fit.tests(jobs=1)["test"].tolist()
+        ['Qzero', 'QnoT', 'AnoT', 'F1noT', 'F0noT', 'ALzero', 'ALnoT']
+    """
 
     likelihood: ProcessLikelihood
 
@@ -39,6 +53,9 @@ class ProcessFit(NewtonFit):
         Under `Qzero` the optimum is undefined, so its p-value is an upper bound. A test about Q or
         the optimum is never more significant than that one. `AnoT` lies on a boundary, so it is
         one-sided. With clusters, each statistic is divided by its design effect.
+
+        Returns:
+            A row for each `test`: its `null`, `statistic`, `df`, `p`, `method` and `status`.
         """
         return likelihood_ratio_tests(self, self.likelihood, jobs, store)
 
@@ -56,10 +73,11 @@ class ProcessFit(NewtonFit):
         return groups
 
     def components(self, ages: Sequence[float] | np.ndarray) -> pd.DataFrame:
-        """`estimate`, `lower` and `upper` of each `component`, by `group` and `age`.
+        """The parts of ageing: Q, the size of a, b, f1, f0, and the allostatic `load`, f0 from f1.
 
-        They are Q, the size of a, b, f1, f0, and the allostatic `load` |f0 - f1|. `people` is the
-        size of the group.
+        Returns:
+            `estimate`, `lower` and `upper` (95%) of each `component`, by `group` and `age`.
+            `people` is the size of the group.
         """
         self.require_converged()
         likelihood, age = self.likelihood, np.asarray(ages, float)
@@ -84,7 +102,11 @@ class ProcessFit(NewtonFit):
         return pd.concat(frames, ignore_index=True)
 
     def hazard(self, age: float, values: Sequence[float] | np.ndarray) -> pd.DataFrame:
-        """The yearly hazard at an age and each marker `value`, with average covariates."""
+        """The yearly hazard at an age, with average covariates.
+
+        Returns:
+            `estimate`, `lower` and `upper` (95%) at each `value` of the marker.
+        """
         self.require_converged()
         likelihood, y = self.likelihood, np.asarray(values, float)
         natural = likelihood.natural(self.point)
@@ -111,7 +133,9 @@ def fit_stochastic_process(
     measurement_error: bool | None = None,
     as_published: bool = False,
 ) -> ProcessFit:
-    """Split a marker's link with an event into parts of ageing (Arbeev et al. 2025, Eqs. 6-7).
+    """Split a marker's link with an event into parts of ageing.
+
+    The model is that of Arbeev et al. (2025), Eqs. 6-7::
 
         dY = a (Y - f1) dt + b dW,        hazard = mu0 + Q (Y - f0)^2
 
@@ -133,6 +157,18 @@ def fit_stochastic_process(
             least 20 people have three of them, since two cannot tell noise from volatility.
         as_published: Take one Euler step between visits, and score the first value as a draw
             around f1. That stands in for the paper's discrete-time approximation.
+
+    Returns:
+        A `ProcessFit`, with `summary()`, `components()`, `hazard()` and `tests()`.
+
+    Examples:
+        >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
+        >>> path = lhm.example("joint") / "process.csv"
+        >>> cohort = lhm.read_cohort(path, **roles, age_at_entry="age_at_entry")
+        >>> import numpy as np
+        >>> fit = lhm.fit_stochastic_process(cohort.take(np.arange(1000)), "y")
+        >>> fit.summary()["part"].unique().tolist()
+        ['a', 'b', 'f0', 'f1', 'Q', 'log_mu0']
     """
     require_roles(cohort, "The process model", *ROLES)
     age_at_zero = age_at_time_zero(cohort)
