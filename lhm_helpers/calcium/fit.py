@@ -89,7 +89,7 @@ def fit_calcium(
         )
     model = model or ("linked" if as_published else "censored")
     require_choice("model", model, MODELS)
-    check_jobs(jobs)
+    cores = check_jobs(jobs)
     if not 0 < onset_score < np.inf:
         raise InputError(f"onset_score must be a positive number, not {onset_score}.")
     of_growth = not model.startswith("logit")
@@ -118,7 +118,7 @@ def fit_calcium(
             Likelihood(kind, onset, pace, onset_score, never, prefix)
             for kind, prefix in zip(SAMPLED[model], ["onset", "presence"], strict=False)
         )
-        idata = stored_parts(parts, scans, priors, np.random.default_rng(seed), jobs, store)
+        idata = stored_parts(parts, scans, priors, np.random.default_rng(seed), cores, store)
         status, diagnostics = "ok", Diagnostics.of(idata)
         if not diagnostics.meets():
             status = (

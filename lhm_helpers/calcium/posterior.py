@@ -182,7 +182,7 @@ class _Density:
 
 
 def _sample(
-    part: Likelihood, scans: Scans, prior: Priors, rng: np.random.Generator, jobs: int | None
+    part: Likelihood, scans: Scans, prior: Priors, rng: np.random.Generator, cores: int
 ) -> xr.DataTree:
     density, internal = _Density(part, scans, prior), {}
 
@@ -191,7 +191,7 @@ def _sample(
         return part.reported(internal[part.prefix][1])
 
     starts = np.unique([0 * density.insistent, density.insistent], axis=0)
-    idata = sample_density(density, density.batch, starts, density.spreads, posterior, rng, jobs)
+    idata = sample_density(density, density.batch, starts, density.spreads, posterior, rng, cores)
     idata["internal"] = xr.Dataset(internal)
     return idata
 
@@ -201,13 +201,13 @@ def sample_parts(
     scans: Scans,
     prior: Priors,
     rng: np.random.Generator,
-    jobs: int | None,
+    cores: int,
 ) -> xr.DataTree:
     """The posterior of the product of these likelihoods. Its `internal` group is for the kernel.
 
     They share no parameter, so each is sampled alone. The longer chains are thinned to match.
     """
-    each = [_sample(part, scans, prior, rng, jobs) for part in parts]
+    each = [_sample(part, scans, prior, rng, cores) for part in parts]
     if len(each) == 1:
         return each[0]
     length = min(tree["posterior"].sizes["draw"] for tree in each)
@@ -232,15 +232,15 @@ def stored_parts(
     scans: Scans,
     prior: Priors,
     rng: np.random.Generator,
-    jobs: int | None,
+    cores: int,
     store: Store,
 ) -> xr.DataTree:
     """`sample_parts`, but taken from the store if it has been done before."""
     if store is None:
-        return sample_parts(parts, scans, prior, rng, jobs)
+        return sample_parts(parts, scans, prior, rng, cores)
 
     def sample(*_: object) -> dict[str, Any]:
-        groups = sample_parts(parts, scans, prior, rng, jobs).children
+        groups = sample_parts(parts, scans, prior, rng, cores).children
         return {name: group.to_dataset().to_dict(data="array") for name, group in groups.items()}
 
     # A design's formula does not hash alike in two processes, so the key is of plain values.

@@ -11,7 +11,8 @@ from lhm_helpers.cohort.covariates import refuse_clusters
 from lhm_helpers.cohort.design import Covariates, indicators
 from lhm_helpers.composite import evidence
 from lhm_helpers.composite.misfit import allow_for_misfit
-from lhm_helpers.composite.posterior import sample_posterior, sharing
+from lhm_helpers.composite.model import sharing
+from lhm_helpers.composite.posterior import sample_posterior
 from lhm_helpers.composite.predictors import Problem, clock
 from lhm_helpers.errors import InputError, listing
 from lhm_helpers.numerics.sampling import describe_draws, summary_rows

@@ -6,7 +6,7 @@ import pytensor.tensor as pt
 
 from lhm_helpers.composite.evidence import PUBLISHED_NOISE
 from lhm_helpers.composite.fit import Standard
-from lhm_helpers.composite.posterior import LOADING_SD, sharing
+from lhm_helpers.composite.model import LOADING_SD, sharing
 from lhm_helpers.composite.predictors import Problem
 
 

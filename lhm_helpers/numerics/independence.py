@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-_FREEDOM, _COMPONENTS = 8, 4
+_DEGREES_OF_FREEDOM, _COMPONENTS = 8, 4
 # This share of proposals comes from one wider component, so that no tail goes unvisited.
 _GUARD = 0.1
 _BATCH, _MOST_BATCHES = 500, 12
@@ -31,15 +31,16 @@ class Mixture:
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         which = rng.choice(len(self.shares), count, p=self.shares)
         normal = rng.standard_normal((count, self.centres.shape[1], 1))
-        stretch = np.sqrt(_FREEDOM / rng.chisquare(_FREEDOM, (count, 1)))
+        stretch = np.sqrt(_DEGREES_OF_FREEDOM / rng.chisquare(_DEGREES_OF_FREEDOM, (count, 1)))
         return self.centres[which] + stretch * (self.roots[which] @ normal)[..., 0]
 
     def log_terms(self, points: np.ndarray) -> np.ndarray:
         """Each component's share times its density, up to one constant, as a row of logs."""
         scaled = (points - self.centres[:, None]) @ np.linalg.inv(self.roots).mT
         sizes = np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)
-        distances = np.log1p(np.einsum("knd,knd->kn", scaled, scaled) / _FREEDOM)
-        return (np.log(self.shares) - sizes)[:, None] - (_FREEDOM + points.shape[1]) / 2 * distances
+        distances = np.log1p(np.einsum("knd,knd->kn", scaled, scaled) / _DEGREES_OF_FREEDOM)
+        power = (_DEGREES_OF_FREEDOM + points.shape[1]) / 2
+        return (np.log(self.shares) - sizes)[:, None] - power * distances
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         return np.logaddexp.reduce(self.log_terms(points), axis=0)
@@ -56,7 +57,8 @@ def _fit(points: np.ndarray, weights: np.ndarray, guess: np.ndarray) -> Mixture:
     skew = np.abs(weights @ (offsets / np.sqrt(np.diag(whole))) ** 3)
     slices = (offsets[:, np.argsort(-skew)[:2]] > 0) @ np.array([1, 2])[:width]
     belongs = 0.02 + 0.92 * (slices == np.arange(_COMPONENTS)[:, None])
-    for _ in range(1 + 5 * (size > 10 * width)):
+    em_steps = 6 if size > 10 * width else 1
+    for _ in range(em_steps):
         share = belongs * weights + 1e-300
         shares = share.sum(axis=1)
         centres = share @ points / shares[:, None]
@@ -119,21 +121,20 @@ def longer_and_longer(
         # Impossible proposals cost nothing and are skipped, which only rescales the proposal.
         points, ratios = pool.extend(chains * (length + _WARM_UP), rng)
         kept = len(ratios) // chains * chains
-        points, ratios = (
-            points[:kept].reshape(chains, -1, len(mode)),
-            ratios[:kept].reshape(chains, -1),
-        )
-        luck = rng.exponential(size=ratios.shape)
-        held = np.array([_walk(*each) for each in zip(ratios.tolist(), luck.tolist(), strict=True)])
+        points = points[:kept].reshape(chains, -1, len(mode))
+        ratios = ratios[:kept].reshape(chains, -1)
+        exponentials = rng.exponential(size=ratios.shape)
+        held = np.array(list(map(_walk, ratios.tolist(), exponentials.tolist())))
         accepted = held == np.arange(held.shape[1])
         yield np.take_along_axis(points, held[:, _WARM_UP:, None], axis=1), accepted[:, _WARM_UP:]
         pool.refit()
 
 
-def _walk(ratios: list[float], luck: list[float]) -> list[int]:
-    """Which proposal the chain holds at each step."""
+def _walk(ratios: list[float], exponentials: list[float]) -> list[int]:
+    """Which proposal the chain holds at each step. An exponential stands for -log(uniform)."""
     held, path = 0, []
-    for step, (ratio, slack) in enumerate(zip(ratios, luck, strict=True)):
-        held = step if ratio + slack >= ratios[held] else held
+    for step, (ratio, exponential) in enumerate(zip(ratios, exponentials, strict=True)):
+        if ratio + exponential >= ratios[held]:
+            held = step
         path.append(held)
     return path

@@ -1,6 +1,5 @@
 """Sampling until the chains agree, and summarising draws."""
 
-import ctypes
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -15,7 +14,6 @@ from scipy.optimize import minimize
 from scipy.special import log_ndtr, ndtri_exp
 
 from lhm_helpers.numerics.independence import Batch, longer_and_longer
-from lhm_helpers.tasks import check_jobs
 
 CHAINS = 4
 # Tuning draws, kept draws and target acceptance of each try. A try that falls short is discarded.
@@ -56,6 +54,7 @@ class Diagnostics:
         return cls(float(r_hat[worst]), float(min(size.values())), diverged, str(worst))
 
     def meets(self, r_hat: float = 1.01, effective_size: float = 400) -> bool:
+        """Whether the chains are within these limits, with no divergences."""
         return (
             self.r_hat <= r_hat and self.effective_size >= effective_size and not self.divergences
         )
@@ -123,16 +122,10 @@ def sample_whitened(
     `posterior` turns draws, by chain, into the quantities that are reported and judged. `bold`
     tries long steps first, for a density that is expected to be very near normal.
     """
-
-    def for_chain() -> Density:
-        # Python would otherwise build and discard the state of nutpie's thread at every gradient,
-        # which takes as long as the gradient does. This keeps it, for a few kilobytes a thread.
-        ctypes.pythonapi.PyGILState_Ensure()
-        return density
-
+    # `from_pyfunc` is outside nutpie's public list, so nutpie's version is bounded.
     model = from_pyfunc(
         size,
-        for_chain,
+        lambda: density,
         lambda *_: lambda point: {"point": point.copy()},
         [np.dtype(float)],
         [(size,)],
@@ -145,7 +138,7 @@ def sample_whitened(
             tune=tune,
             draws=draws,
             chains=CHAINS,
-            # Each gradient is a call into Python, so threads would only wait for each other.
+            # Each gradient holds Python's lock, so threads would only wait for each other.
             cores=1,
             target_accept=acceptance,
             seed=int(rng.integers(2**31)),
@@ -157,7 +150,8 @@ def sample_whitened(
         reported = posterior(trace["posterior"]["point"].to_numpy())
         idata = xr.DataTree.from_dict({"posterior": reported, "sample_stats": stats})
         diagnostics = Diagnostics.of(idata)
-        if diagnostics.meets() or (diagnostics.r_hat > 1.1 and retry):
+        hopeless = retry > 0 and diagnostics.r_hat > 1.1
+        if diagnostics.meets() or hopeless:
             break
     return idata, diagnostics
 
@@ -169,15 +163,15 @@ def sample_density(
     spreads: np.ndarray,
     posterior: Callable[[np.ndarray], xr.Dataset],
     rng: np.random.Generator,
-    jobs: int | None,
+    cores: int,
 ) -> xr.DataTree:
     """Sample a log density whose parameters have standard normal priors.
 
     `density` gives its value and gradient at a point, and `batch` its value at each row. The search
-    for the mode begins at each row of `starts`. `spreads`
-    marks the parameters that are standard deviations whose prior reaches zero. The
-    independence sampler goes first, being far quicker where it works. If its chains fall short,
-    NUTS takes over, in coordinates that undo the curvature at the mode.
+    for the mode begins at each row of `starts`. `spreads` marks the parameters that are standard
+    deviations whose prior reaches zero. The independence sampler goes first, being far quicker
+    where it works. If its chains fall short, NUTS takes over, in coordinates that undo the
+    curvature at the mode.
     """
     mode, root = mode_and_root(density, starts, 1e-3, 1)
 
@@ -189,17 +183,16 @@ def sample_density(
     def folded_density(points: np.ndarray) -> np.ndarray:
         scores, logs = unfolded(points), np.full(len(points), -np.inf)
         possible = np.isfinite(scores).all(axis=1)
-        with ThreadPoolExecutor(check_jobs(jobs)) as pool:
-            pieces = pool.map(batch, np.array_split(scores[possible], check_jobs(jobs)))
+        with ThreadPoolExecutor(cores) as pool:
+            pieces = pool.map(batch, np.array_split(scores[possible], cores))
             logs[possible] = np.concatenate(list(pieces))
         return logs + np.where(possible, (scores**2 - points**2).sum(axis=1) / 2, 0)
 
     inside = mode.clip(-3)
     centre = np.where(spreads, -ndtri_exp(log_ndtr(-inside) - np.log(2)), mode)
     stretch = np.exp(np.where(spreads, (centre**2 - inside**2) / 2 - np.log(2), 0))[:, None] * root
-    for draws, accepted in longer_and_longer(
-        folded_density, centre, stretch @ stretch.T, CHAINS, rng
-    ):
+    tries = longer_and_longer(folded_density, centre, stretch @ stretch.T, CHAINS, rng)
+    for draws, accepted in tries:
         reported = posterior(unfolded(draws))
         # This sampler follows no trajectory, so it cannot diverge.
         stats = {"accepted": accepted, "diverging": np.zeros_like(accepted)}

@@ -58,9 +58,9 @@ class Uncertainty:
         return np.inf if self.clusters is None else self.clusters - 1
 
     def se(self, jacobian: np.ndarray) -> np.ndarray:
-        """Delta-method errors for functions of the parameters, one for each row of `jacobian`.
+        """Delta-method standard errors of functions of the parameters, a row of `jacobian` each.
 
-        The sandwich runs low when clusters are few, so the larger of the two errors is used then.
+        The sandwich runs low when clusters are few, so the larger of the two is used then.
         """
         variance = (jacobian @ self.model * jacobian).sum(axis=-1)
         if self.sandwich is not None:
