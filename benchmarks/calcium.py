@@ -1,8 +1,7 @@
-"""Speed of the calcium models: python benchmarks/calcium.py [experiment]. Run it on an idle
-machine.
+"""Speed of the calcium models: python benchmarks/calcium.py [experiment].
 
-The peer is the same model in PyMC, with parameters for each person, under nutpie. Its compile time
-is left out. `experiment` times the paper's 540 studies instead, from nothing.
+Run it on an idle machine. The peer is the same model in PyMC, with parameters for each person,
+under nutpie. Its compile time is left out. `experiment` times the paper's 540 studies instead.
 """
 
 import sys

@@ -11,7 +11,12 @@ from lhm_helpers.result import Result
 
 @dataclass(frozen=True, repr=False, eq=False)
 class SampledFit(Result):
-    """A fit by MCMC. `idata` is its posterior, for ArviZ, whether or not the chains agree."""
+    """A fit by MCMC.
+
+    Attributes:
+        idata: The posterior, for ArviZ, whether or not the chains agree.
+        diagnostics: The worst `r_hat` and `effective_size`, and the number of `divergences`.
+    """
 
     idata: xr.DataTree
     diagnostics: Diagnostics
@@ -20,7 +25,11 @@ class SampledFit(Result):
         return str(self.diagnostics)
 
     def draws(self, name: str, most: int | None = None) -> np.ndarray:
-        """A variable's draws, with the chains end to end, thinned evenly to at most `most`."""
+        """A variable's draws, with the chains end to end, thinned evenly to at most `most`.
+
+        Returns:
+            An array whose first axis is the draw, and whose others are as in `idata`.
+        """
         values = self.idata["posterior"][name].to_numpy()
         values = values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
         if most is None or most >= len(values):

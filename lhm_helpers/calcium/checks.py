@@ -1,4 +1,14 @@
-"""Posterior predictive checks of a calcium fit."""
+"""Posterior predictive checks of a calcium fit.
+
+Examples:
+    >>> from lhm_helpers.calcium import checks
+    >>> scans = lhm.read_cohort(lhm.example("calcium") / "scans.csv", id="id", age="age")
+    >>> fit = lhm.fit_calcium(scans.take(range(30)), "cac")
+    >>> checks.predictive_checks(fit, draws=20)["feature"][0]
+    'Share of scans that are zero'
+    >>> list(checks.checks_by_age(fit, draws=20))
+    ['feature', 'age', 'observed', 'expected', 'lower', 'upper', 'p']
+"""
 
 from collections.abc import Callable
 
@@ -31,16 +41,16 @@ def _beside(
     return {"observed": observed, "expected": expected, "lower": lower, "upper": upper, "p": p}
 
 
-def predictive_checks(fit: CalciumFit, draws: int = 400) -> pd.DataFrame:
+def predictive_checks(fit: CalciumFit, draws: int = 400, seed: int = 0) -> pd.DataFrame:
     """Features of the scans beside the model's 95% range for them, with a two-sided `p`.
 
-    `advice` says what a feature suggests, where p is under 0.01.
+    Returns:
+        A row for each `feature`: `observed`, `expected`, `lower`, `upper`, `p`, and `advice`, which
+        says what the feature suggests if p is under 0.01.
     """
     scans = fit.scans
-    oldest, later = (
-        scans.age >= np.quantile(scans.age, 0.8),
-        np.flatnonzero(np.diff(scans.person) == 0),
-    )
+    oldest = scans.age >= np.quantile(scans.age, 0.8)
+    followed = np.flatnonzero(np.diff(scans.person) == 0)
     features: list[tuple[str, Callable[[np.ndarray], float], str]] = [
         (
             "Share of scans that are zero",
@@ -71,20 +81,20 @@ def predictive_checks(fit: CalciumFit, draws: int = 400) -> pd.DataFrame:
                 "Growth may slow, or the score may have a ceiling.",
             ),
         ]
-    if scans.positive[later].sum() >= SMALLEST_GROUP:
+    if scans.positive[followed].sum() >= SMALLEST_GROUP:
         features += [
             (
                 "Share of positive scans followed by a zero",
-                lambda y: _share(y[later + 1][y[later] > 0] == 0),
+                lambda y: _share(y[followed + 1][y[followed] > 0] == 0),
                 "Small deposits may be missed more often than large ones.",
             ),
             (
                 "Share of positive scans followed by a lower score",
-                lambda y: _share((y[later + 1] < y[later])[y[later] > 0]),
+                lambda y: _share((y[followed + 1] < y[followed])[y[followed] > 0]),
                 "Growth may stop, or the noise may depend on the score.",
             ),
         ]
-    copies = fit.replicate(draws)
+    copies = fit.replicate(draws, seed)
     table = pd.DataFrame(
         {"feature": name, **_beside(each, scans.score, copies)} for name, each, _ in features
     )
@@ -93,9 +103,13 @@ def predictive_checks(fit: CalciumFit, draws: int = 400) -> pd.DataFrame:
     )
 
 
-def checks_by_age(fit: CalciumFit, draws: int = 400) -> pd.DataFrame:
-    """The share of `zero` scans and the `median` positive score, in up to eight bands of age."""
-    scans, copies, rows = fit.scans, fit.replicate(draws), []
+def checks_by_age(fit: CalciumFit, draws: int = 400, seed: int = 0) -> pd.DataFrame:
+    """The share of `zero` scans and the `median` positive score, in up to eight bands of age.
+
+    Returns:
+        A row for each `feature` and band: its mean `age`, and the numbers of `predictive_checks`.
+    """
+    scans, copies, rows = fit.scans, fit.replicate(draws, seed), []
     bands = pd.qcut(scans.age, int(np.clip(len(scans.age) // 50, 1, 8)), duplicates="drop")
     for band in pd.Series(scans.age).groupby(bands, observed=True).indices.values():
         for name, statistic, among in [

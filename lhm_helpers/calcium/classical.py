@@ -15,7 +15,19 @@ from lhm_helpers.result import Result
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ClassicalFit(Result):
-    """Estimates are ratios of coefficients. `loglik` is of the outcome that the regression uses."""
+    """What `fit_calcium` returns for a regression. Its estimates are ratios of coefficients.
+
+    Attributes:
+        model: "logit", "log_positive" or "log_plus_one".
+        loglik: The log-likelihood of the outcome that the regression uses.
+
+    Examples:
+        >>> scans = lhm.read_cohort(lhm.example("calcium") / "scans.csv", id="id", age="age")
+        >>> fit = lhm.fit_calcium(scans, "cac", model="logit")
+        >>> fit.summary()[["part", "term"]]
+            part  term
+        0  onset  mean
+    """
 
     model: str
     loglik: float
@@ -78,7 +90,6 @@ def fit_classical(
         uncertainty = uncertainty.clustered(scores, pd.Series(person))
 
     # A covariate of both the level and the slope is moved in both.
-    unmoved = {"level": (levels, levels, 1.0), "slope": (slopes, slopes, 1.0)}
     of_level = dict(zip(onset.names, onset.contrasts(), strict=True))
     of_slope = dict(zip(pace.names, pace.contrasts(), strict=True))
     names = list(of_level | of_slope)
@@ -90,10 +101,8 @@ def fit_classical(
     def reported(point: np.ndarray) -> np.ndarray:
         columns = [means(point, levels, slopes)]
         for name in names:
-            level, slope = (
-                of_level.get(name, unmoved["level"]),
-                of_slope.get(name, unmoved["slope"]),
-            )
+            level = of_level.get(name, (levels, levels, 1.0))
+            slope = of_slope.get(name, (slopes, slopes, 1.0))
             change = means(point, level[0], slope[0]) - means(point, level[1], slope[1])
             columns.append(change / (level if name in of_level else slope)[2])
         return np.transpose(columns).ravel()
@@ -109,7 +118,8 @@ def fit_classical(
     rows = pd.MultiIndex.from_product([["onset", "doubling_time"], ["mean", *names]])
     table = rows.to_frame(index=False, name=["part", "term"])
     table = table.assign(estimate=estimate, se=se, lower=lower, upper=upper)
-    table = table[table["part"] == "onset"] if model == "logit" else table
-    return ClassicalFit(
-        title, status, scans.sample, model, loglik if status == "ok" else np.nan, table
-    )
+    if model == "logit":
+        table = table[table["part"] == "onset"]
+    if status != "ok":
+        loglik = np.nan
+    return ClassicalFit(title, status, scans.sample, model, loglik, table)

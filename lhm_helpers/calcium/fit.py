@@ -5,7 +5,8 @@ import numpy as np
 from lhm_helpers.calcium import kernel
 from lhm_helpers.calcium.classical import ClassicalFit, fit_classical
 from lhm_helpers.calcium.fitted import CalciumFit
-from lhm_helpers.calcium.posterior import Likelihood, stored_parts
+from lhm_helpers.calcium.likelihood import Likelihood
+from lhm_helpers.calcium.posterior import stored_parts
 from lhm_helpers.calcium.priors import Priors
 from lhm_helpers.calcium.scans import Covariates, Scans
 from lhm_helpers.cohort import design
@@ -65,8 +66,11 @@ def fit_calcium(
 ) -> CalciumFit | ClassicalFit:
     """Estimate the age at which a calcium score starts, and how fast it then doubles.
 
-    The score is zero until a person's onset t0, and then ln(score / onset_score) is normal around
-    (age - t0) ln 2 / d. Onset and ln d are linear in the covariates, and vary between people.
+    The score is zero until a person's onset t0. With a doubling time of d, it then follows::
+
+        ln(score / onset_score) ~ Normal((age - t0) ln 2 / d, noise)
+
+    Onset and ln d are linear in the covariates, and vary between people.
 
     Args:
         cohort: It needs an age. People may have one scan or many.
@@ -80,8 +84,18 @@ def fit_calcium(
         never: Estimate the share of people who never calcify. For the default model.
         priors: For the sampled models. The default ones are wide.
         as_published: The paper's proposal: the "linked" model, under its regularizing priors.
+        seed: Fixes the draws, however many cores are used.
         jobs: How many cores to use. By default, all.
         store: A folder in which finished draws are kept, so that a killed run does not redo them.
+
+    Returns:
+        A `CalciumFit`, or for the three regressions a `ClassicalFit`.
+
+    Examples:
+        >>> scans = lhm.read_cohort(lhm.example("calcium") / "scans.csv", id="id", age="age")
+        >>> fit = lhm.fit_calcium(scans.take(range(30)), "cac", covariates="male")
+        >>> fit.summary().query("part == 'onset'")["term"].tolist()
+        ['mean', 'male', 'sd']
     """
     if as_published and (model not in (None, "linked") or priors is not None):
         raise InputError(

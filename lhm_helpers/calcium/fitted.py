@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit, ndtr
 
 from lhm_helpers.calcium import kernel
-from lhm_helpers.calcium.posterior import Likelihood
+from lhm_helpers.calcium.likelihood import Likelihood
 from lhm_helpers.calcium.scans import Scans, decades, years
 from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.covariates import people_at
@@ -34,27 +34,39 @@ _ROWS = {
     "false_zero": ("scan", "false zero"),
 }
 _MOST_CELLS, _MOST_FALSE_ZEROS = 20_000_000, 0.05
+_SIMULATED_PEOPLE = 20_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CalciumFit(SampledFit):
-    """A growth model. `parts` are its likelihoods: two for the hurdle model, otherwise one."""
+    """What `fit_calcium` returns for a sampled model.
+
+    Attributes:
+        model: Its name, such as "censored".
+        scans: The scans that were used, in order of person and age.
+        parts: Its likelihoods: two for the hurdle model, and otherwise one.
+
+    Examples:
+        >>> scans = lhm.read_cohort(lhm.example("calcium") / "scans.csv", id="id", age="age")
+        >>> fit = lhm.fit_calcium(scans.take(range(30)), "cac")
+        >>> len(fit.predict_people(draws=50))
+        30
+        >>> list(fit.predict_conversion(horizon=5))
+        ['id', 'age', 'risk', 'lower', 'upper']
+        >>> list(fit.percentiles([60], [50, 90]))
+        ['age', 'percentile', 'score', 'lower', 'upper']
+    """
 
     model: str
     scans: Scans
     parts: tuple[Likelihood, ...]
 
     def _estimates(self) -> pd.DataFrame:
-        posterior = self.idata["posterior"]
-        rows = [
-            summary_rows(
-                part,
-                [term] if term else list(posterior[f"{part}_term"].to_numpy()),
-                self.draws(name),
-            )
-            for name, (part, term) in _ROWS.items()
-            if name in posterior
-        ]
+        posterior, rows = self.idata["posterior"], []
+        for name, (part, term) in _ROWS.items():
+            if name in posterior:
+                terms = [term] if term else list(posterior[f"{part}_term"].to_numpy())
+                rows.append(summary_rows(part, terms, self.draws(name)))
         return pd.concat(rows, ignore_index=True)
 
     def _remarks(self) -> list[str]:
@@ -68,7 +80,9 @@ class CalciumFit(SampledFit):
                 )
         if self.parts[0].never:
             notes.append("Onset's mean, sd and effects are among those who ever calcify.")
-        return notes + [self.excess_zeros] * bool(self.excess_zeros)
+        if self.excess_zeros:
+            notes.append(self.excess_zeros)
+        return notes
 
     @property
     def excess_zeros(self) -> str:
@@ -76,7 +90,9 @@ class CalciumFit(SampledFit):
         if self.model != "censored" or self.parts[0].never:
             return ""
         share = self.draws("false_zero").mean()
-        return bool(share > _MOST_FALSE_ZEROS) * (
+        if share <= _MOST_FALSE_ZEROS:
+            return ""
+        return (
             f"The fit needs {share:.0%} of scans after onset to be false zeros. Some people may "
             "never calcify: set `never` to true, to allow for both."
         )
@@ -86,6 +102,7 @@ class CalciumFit(SampledFit):
 
     @property
     def onset_score(self) -> float:
+        """The score at which growth starts."""
         return self.parts[0].onset_score
 
     def _theta(self, part: Likelihood, draws: int) -> np.ndarray:
@@ -111,8 +128,15 @@ class CalciumFit(SampledFit):
     ) -> pd.DataFrame:
         """Each person's age at onset and doubling time, in years, with 95% intervals.
 
-        The people are those of the fit, or of another cohort with the same columns. For someone
-        who may never calcify, `never` is that chance, and onset is what it would be otherwise.
+        Args:
+            cohort: Other people, with the same columns. By default, those of the fit.
+            draws: How many of the posterior's draws to use. A very large cohort gets fewer.
+            seed: Fixes each person's draws.
+
+        Returns:
+            A row for each person: their id, `onset` and `doubling_time`, each with columns that end
+            in `_lower` and `_upper`. If the fit allows it, `never` is their chance of never
+            calcifying, and onset is what it would be otherwise.
         """
         scans, part = self._scans(cohort), self.parts[0]
         people = scans.sample.people
@@ -138,6 +162,13 @@ class CalciumFit(SampledFit):
         """For each person whose scans are all zero, the chance of an onset within the horizon.
 
         It runs from `age`, that of their last scan, and includes an onset that a false zero hid.
+
+        Args:
+            cohort: Other people, with the same columns. By default, those of the fit.
+            horizon: In years.
+
+        Returns:
+            A row for each such person: their id, `age`, `risk`, and `lower` and `upper` (95%).
         """
         self._require("chance that a zero turns positive", "censored")
         self.require_converged()
@@ -184,19 +215,24 @@ class CalciumFit(SampledFit):
             if presence is not growth:
                 midpoint = presence.population(other, onset_design, pace_design, rng)[0]
             rest = presence.split(other)[2]
-            chance = (time >= onset[person]) * expit(-rest[kernel.FALSE_ZERO])
-            if self.model != "censored":
+            if self.model == "censored":
+                chance = np.where(time >= onset[person], expit(-rest[kernel.FALSE_ZERO]), 0)
+            else:
                 chance = expit(rest[kernel.SLOPE] * (time - midpoint[person]))
             noise = np.exp(growth.split(theta)[2][kernel.NOISE])
             logs = rate[person] * (time - onset[person]) + rng.normal(0, noise, len(time))
-            yield self.onset_score * np.exp(logs.clip(-200, 200)) * (rng.random(len(time)) < chance)
+            positive = rng.random(len(time)) < chance
+            yield np.where(positive, self.onset_score * np.exp(logs.clip(-200, 200)), 0)
 
     def replicate(self, draws: int = 200, seed: int = 0) -> np.ndarray:
-        """Scores that the model could have given at the scans in `scans`, a row for each draw."""
+        """Scores that the model could have given at the scans in `scans`.
+
+        Returns:
+            An array with a row for each draw, and a column for each scan.
+        """
         designs = [self.parts[0].onset.scaled(), self.parts[0].pace.scaled()]
-        return np.array(
-            list(self._simulate(designs, self.scans.person, self.scans.age, draws, seed))
-        )
+        scores = self._simulate(designs, self.scans.person, self.scans.age, draws, seed)
+        return np.array(list(scores))
 
     def percentiles(
         self,
@@ -205,10 +241,16 @@ class CalciumFit(SampledFit):
         at: Mapping[str, Any] | None = None,
         seed: int = 0,
     ) -> pd.DataFrame:
-        """The score at each `percentile` and `age`, with a 95% interval.
+        """Percentiles of the score by age, among people like the cohort's.
 
-        The people are like the cohort's, except for any covariates that `at` fixes. By default the
-        ages are the multiples of five among those scanned.
+        Args:
+            ages: By default, the multiples of five among those scanned.
+            percentiles: Each between 0 and 100.
+            at: Values at which to fix covariates.
+            seed: Fixes the simulated people.
+
+        Returns:
+            A row for each `age` and `percentile`: the `score`, and `lower` and `upper` (95%).
         """
         if ages is None:
             low, high = np.quantile(self.scans.age, [0.01, 0.99]) / 5
@@ -224,9 +266,8 @@ class CalciumFit(SampledFit):
         both = self.parts[0].onset, self.parts[0].pace
         names = sorted({name for each in both for name in each.design.terms.columns.values()})
         people = people_at(self.scans.sample.cohort, names, at)
-        crowd = np.random.default_rng(seed).permutation(len(people))[
-            np.arange(20_000) % len(people)
-        ]
+        shuffled = np.random.default_rng(seed).permutation(len(people))
+        crowd = np.resize(shuffled, _SIMULATED_PEOPLE)
         designs = [each.of_people(people)[crowd] for each in both]
         person, age = np.tile(np.arange(len(crowd)), len(ages)), np.repeat(ages, len(crowd))
         scores = [

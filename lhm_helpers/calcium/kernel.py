@@ -9,6 +9,8 @@ The integrals over ln k, and over the midpoint l of the logistic models, use the
 an even grid. It is centred on the integrand's peak, and spaced to resolve its sharpest feature.
 
 Gradients come from Fisher's identity: each is the posterior mean of a complete-data score.
+
+All of this is one compiled function and its callees, which numba's cache needs in one file.
 """
 
 import math
@@ -27,7 +29,6 @@ SPREAD, PACE_SPREAD, NOISE, SLOPE, FALSE_ZERO, NEVER = range(6)
 
 SHARES = np.array([0.416293, 0.501662, 0.082045])
 WIDTHS = np.array([1.223402, 1.95629, 3.0144])
-PER_SCORE = 128
 LOGISTIC_SD = math.pi / math.sqrt(3)
 LOG_LOG_2 = math.log(math.log(2))
 _LOG_ROOT_2PI = math.log(2 * math.pi) / 2
@@ -117,10 +118,12 @@ def _windows(
 
 
 @_inlined
-def _chosen(luck: float, weight: float, total: float) -> tuple[bool, float]:
+def _chosen(uniform: float, weight: float, total: float) -> tuple[bool, float]:
     """Whether an item replaces the one drawn so far, and a fresh uniform made from the old one."""
     share = weight / total if total > 0 else 0.0
-    return (True, luck / share) if luck < share else (False, (luck - share) / (1 - share))
+    if uniform < share:
+        return True, uniform / share
+    return False, (uniform - share) / (1 - share)
 
 
 @_compiled
@@ -131,7 +134,7 @@ def _one_window(
     top: float,
     miss: float,
     drawn: np.ndarray,
-    luck: float,
+    uniform: float,
 ) -> None:
     """Draw the two scans that an onset lies between, into `drawn`."""
     weight, total = 1.0, 0.0
@@ -140,7 +143,7 @@ def _one_window(
         bottom = time[row] if row >= begin else -np.inf
         mass = weight * _between((bottom - drawn[0]) / drawn[1], (top - drawn[0]) / drawn[1])
         total += mass
-        take, luck = _chosen(luck, mass, total)
+        take, uniform = _chosen(uniform, mass, total)
         if take:
             drawn[2], drawn[3] = bottom, top
         weight, top = weight * miss, bottom
@@ -217,9 +220,9 @@ def _peak_pace(
         k = _exp(peak)
         spread = error / n + k * k * variance
         gap = y - k * (t - onset)
-        lean = k * (t - onset) + gap * k * k * variance / spread
-        bend = 1 / (sd * sd) + k * k * tt / error + 1.6 * lean * lean / spread
-        rise = (mean - peak) / (sd * sd) + k * (ty - k * tt) / error + gap * lean / spread
+        slope = k * (t - onset) + gap * k * k * variance / spread
+        bend = 1 / (sd * sd) + k * k * tt / error + 1.6 * slope * slope / spread
+        rise = (mean - peak) / (sd * sd) + k * (ty - k * tt) / error + gap * slope / spread
         move = rise / bend
         peak += max(min(move, 0.7), -0.7)
         if move * move * bend < 0.1:
@@ -332,12 +335,8 @@ def _at_pace(
                 bound += mass * (1.0 if x > 0 else 2 * _pdf(x))
                 chance, once, twice, false = _windows(time, begin, first, top, mean, sd, miss)
                 chance += 1e-300
-                mass, once, twice, false = (
-                    mass * chance,
-                    once / chance,
-                    twice / chance,
-                    false / chance,
-                )
+                mass *= chance
+                once, twice, false = once / chance, twice / chance, false / chance
             else:
                 mass = factor * nodes[1, node] * _exp(term)
                 bound += mass
@@ -369,10 +368,7 @@ def _with_growth(
     pace_sd: float,
     shift: float,
 ) -> float:
-    """The sums for a person with positive scores.
-
-    Returns the log of the factor left out of them.
-    """
+    """The sums for a person with positive scores. Returns the log of the factor left out."""
     begin, first, _, n, _, y, tt, ty, yy = person
     nodes, shown, sums, error = work.nodes, work.shown, work.sums, work.error
     variance = ((nodes[0, 1] - nodes[0, 0]) / _STEP) ** 2 if count > 1 else 0.0
@@ -387,10 +383,8 @@ def _with_growth(
         for place in range(0 if side == 1 else 1, _MOST_NODES):
             u = peak + step * (side * place + shift)
             k = _exp(u)
-            log = (
-                -0.5 * ((u - pace) / pace_sd) ** 2
-                - 0.5 * max(yy - 2 * k * ty + k * k * tt, 0.0) / error
-            )
+            squares = max(yy - 2 * k * ty + k * k * tt, 0.0)
+            log = -0.5 * ((u - pace) / pace_sd) ** 2 - 0.5 * squares / error
             level = log - _least_exponent(work, count, person, k)
             if level > scale + 30:
                 shrink, scale = _exp(scale - level), level
@@ -408,26 +402,24 @@ def _with_growth(
 
 @_compiled
 def people_terms(
-    model: int, theta: np.ndarray, data: Arrays, scores: bool, luck: np.ndarray, out: np.ndarray
+    model: int, theta: np.ndarray, data: Arrays, scores: bool, uniforms: np.ndarray, out: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """The log-likelihood of the scans, on the scale of y, and with `scores` its gradient.
 
-    With a row of four uniforms in `luck` for each person, the grids are shifted at random and one
-    node is drawn. A person's row of `out` then gets the mean and sd of a normal for their onset,
-    the ages that it lies between, ln k, and their log-likelihood.
+    With a row of four `uniforms` for each person, the grids are shifted at random and one node is
+    drawn. A person's row of `out` then gets the mean and sd of a normal for their onset, the ages
+    that it lies between, ln k, and their log-likelihood.
     """
     edges, time, positive, firsts, moments, weights, onset_design, pace_design = data
-    p, q, drawing = onset_design.shape[1], pace_design.shape[1], len(luck) > 0
+    p, q, drawing = onset_design.shape[1], pace_design.shape[1], len(uniforms) > 0
     rest, by_midpoint = theta[p + q :], model in (LOGIT, LINKED)
     spread, pace_sd, slope = math.exp(rest[SPREAD]), math.exp(rest[PACE_SPREAD]), rest[SLOPE]
     miss, never = 1 / (1 + math.exp(-rest[FALSE_ZERO])), 1 / (1 + math.exp(-rest[NEVER]))
     log_miss, log_hit, log_ever = math.log(miss), math.log1p(-miss), math.log1p(-never)
     shares, sds = np.ones(1), np.full(1, spread)
     if model in (LINKED, CENSORED):
-        shares, sds = (
-            SHARES.copy(),
-            WIDTHS * (1 / slope if model == LINKED else spread / LOGISTIC_SD),
-        )
+        scale = 1 / slope if model == LINKED else spread / LOGISTIC_SD
+        shares, sds = SHARES.copy(), WIDTHS * scale
     nodes, shown = np.zeros((4, 2 * _MOST_NODES)), np.zeros(2 * _MOST_NODES)
     sums, drawn, error = np.zeros(8), np.zeros(4), math.exp(2 * rest[NOISE])
     work = _Work(model, scores, drawing, time, shares, sds, miss, error, nodes, shown, sums, drawn)
@@ -444,7 +436,7 @@ def people_terms(
             pace -= pace_design[i, j] * theta[p + j]
         count, log, nodes[0, 0], nodes[1, 0] = 1, 0.0, onset, 1.0
         if by_midpoint:
-            shift = luck[i, 1] - 0.5 if drawing else 0.0
+            shift = uniforms[i, 1] - 0.5 if drawing else 0.0
             count, log = _midpoints(time, positive, begin, end, onset, spread, slope, shift, nodes)
         # Nodes of no weight fill up the last vector of four.
         for node in range(count, (count + 3) // 4 * 4):
@@ -453,22 +445,15 @@ def people_terms(
             shown[node] = 0.0
         for j in range(len(sums)):
             sums[j] = 0.0
-        drawn[0] = luck[i, 0] if drawing else 0.0
+        drawn[0] = uniforms[i, 0] if drawing else 0.0
 
         if n == 0 or model == LOGIT:
             _without_growth(work, count, begin, end)
         else:
-            t, y, tt, ty, yy = (
-                moments[i, 1],
-                moments[i, 2],
-                moments[i, 3],
-                moments[i, 4],
-                moments[i, 5],
-            )
-            person, shift = (
-                (begin, first, top, n, t, y, tt, ty, yy),
-                luck[i, 2] - 0.5 if drawing else 0.0,
-            )
+            t, y = moments[i, 1], moments[i, 2]
+            tt, ty, yy = moments[i, 3], moments[i, 4], moments[i, 5]
+            person = begin, first, top, n, t, y, tt, ty, yy
+            shift = uniforms[i, 2] - 0.5 if drawing else 0.0
             log += _with_growth(work, count, person, onset, pace, pace_sd, shift) - n * rest[NOISE]
 
         total, own[SPREAD], own[SLOPE] = sums[_TOTAL], sums[_SCATTER], 0.0
@@ -482,8 +467,9 @@ def people_terms(
         if model == CENSORED:
             late = end - first - n
             own[FALSE_ZERO] = (sums[_MISSED] + total * late) * (1 - miss) - total * n * miss
-            own[NEVER] = never * ((n == 0) - total)
-            total += (n == 0) * never / (1 - never)
+            all_zero = 1.0 if n == 0 else 0.0
+            own[NEVER] = never * (all_zero - total)
+            total += all_zero * never / (1 - never)
             log += log_ever + n * log_hit + late * log_miss
 
         log += math.log(total)
@@ -498,47 +484,16 @@ def people_terms(
             out[i, 0], out[i, 1], out[i, 4] = drawn[1], drawn[2], drawn[3]
             out[i, 2], out[i, 3], out[i, 5] = -np.inf, np.inf, log
             if model == CENSORED:
-                _one_window(time, begin, first, top, miss, out[i], luck[i, 3])
+                _one_window(time, begin, first, top, miss, out[i], uniforms[i, 3])
     return loglik, gradient
 
 
 @_compiled
-def log_posterior(
-    z: np.ndarray,
-    scores: bool,
-    model: int,
-    free: np.ndarray,
-    tables: np.ndarray,
-    fixed: np.ndarray,
-    data: Arrays,
-) -> tuple[float, np.ndarray]:
-    """The log posterior of normal scores z, and with `scores` its gradient.
-
-    Row j of `tables` is the prior's quantile function for parameter free[j], at PER_SCORE steps to
-    each unit of the normal score from -8. The other parameters keep their values in `fixed`.
-    """
-    theta, slopes = fixed.copy(), np.empty(len(z))
-    cells = tables.shape[1] - 1
-    for j in range(len(z)):
-        place = (z[j] + 8) * PER_SCORE
-        cell = int(min(max(place, 0.0), cells - 1.0)) if math.isfinite(place) else 0
-        rise = tables[j, cell + 1] - tables[j, cell]
-        theta[free[j]], slopes[j] = tables[j, cell] + rise * (place - cell), rise * PER_SCORE
-    if not np.abs(theta[free]).max() < 50:
-        return -np.inf, slopes
-    nothing = np.empty((0, 6))
-    loglik, gradient = people_terms(model, theta, data, scores, nothing, nothing)
-    gradient = gradient[free] * slopes - z
-    if not math.isfinite(loglik + gradient.sum()):
-        return -np.inf, slopes
-    return loglik - 0.5 * (z * z).sum(), gradient
-
-
-@_compiled
-def log_posteriors(
-    z: np.ndarray, model: int, free: np.ndarray, tables: np.ndarray, fixed: np.ndarray, data: Arrays
-) -> np.ndarray:
-    """`log_posterior` at each row of z."""
+def log_likelihoods(model: int, thetas: np.ndarray, data: Arrays) -> np.ndarray:
+    """The log-likelihood at each row of `thetas`."""
     # A plain False would make numba compile the whole likelihood a second time, for that constant.
-    scores = np.bool_(False)
-    return np.array([log_posterior(row, scores, model, free, tables, fixed, data)[0] for row in z])
+    scores, nobody = np.bool_(False), np.empty((0, 6))
+    logliks = np.empty(len(thetas))
+    for row in range(len(thetas)):
+        logliks[row] = people_terms(model, thetas[row], data, scores, nobody, nobody)[0]
+    return logliks

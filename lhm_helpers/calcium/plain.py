@@ -12,6 +12,10 @@ def plain_model(scans: Scans, design: np.ndarray) -> pm.Model:
     """The default model under the default priors, except that no zero is false.
 
     `design` has a row for each person: an intercept, and centred covariates.
+
+    Returns:
+        A PyMC model whose `onset_mean`, `doubling_time_mean`, `doubling_time_log_sd` and `noise`
+        match those of a fit's `idata`.
     """
     priors, time, positive, person = Priors(), decades(scans.age), scans.positive, scans.person
     after, before = np.full(len(design), -np.inf), np.full(len(design), np.inf)
@@ -21,16 +25,12 @@ def plain_model(scans: Scans, design: np.ndarray) -> pm.Model:
     after, whose = np.maximum(after, -15), (np.cumsum(grown) - 1)[person[positive]]
     effects = np.arange(design.shape[1]) > 0
 
+    def coefficients(name: str, mean: float, sd: float, effect_sd: float) -> pm.Normal:
+        return pm.Normal(name, np.where(effects, 0, mean), np.where(effects, effect_sd, sd))
+
     with pm.Model() as model:
-        of_onset, of_doubling = (
-            pm.Normal(name, np.where(effects, 0, mean), np.where(effects, effect, sd))
-            for name, (mean, sd), effect in zip(
-                ["of_onset", "of_doubling"],
-                [priors.onset, priors.doubling],
-                priors.effects,
-                strict=True,
-            )
-        )
+        of_onset = coefficients("of_onset", *priors.onset, priors.effects[0])
+        of_doubling = coefficients("of_doubling", *priors.doubling, priors.effects[1])
         scale = pm.LogNormal("spread", 0.2, 0.6) / LOGISTIC_SD
         pace_sd = pm.Exponential("doubling_time_log_sd", 1 / priors.person[1])
         noise = pm.Exponential("noise", 1 / priors.noise)

@@ -9,8 +9,9 @@ from functools import cache
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
-from lhm_helpers.calcium.kernel import LOGISTIC_SD, PER_SCORE
+from lhm_helpers.calcium.kernel import LOGISTIC_SD
 
+PER_SCORE = 128
 # A prior that contradicts the data, as some of the paper's do, sends a score far into its tail.
 SCORES = np.linspace(-8, 120, 128 * PER_SCORE + 1)
 _BULK = SCORES[SCORES <= 8]
@@ -31,6 +32,13 @@ class Priors:
         published: Effects have the paper's hierarchy, in which each sex has a normal offset whose
             sd is exponential, with `effects` as its means. The censored model's one spread of
             onset then takes the prior that b and `person` imply. Otherwise it is log-normal.
+
+    Examples:
+        >>> from lhm_helpers.calcium.priors import Priors
+        >>> Priors(noise=0.5).onset
+        (0.5, 2.0)
+        >>> Priors.regularizing().published
+        True
     """
 
     onset: tuple[float, float] = (0.5, 2.0)
@@ -43,16 +51,32 @@ class Priors:
 
     @classmethod
     def regularizing(cls) -> "Priors":
-        """The paper's wider priors, which are still centred on its simulation's truth."""
+        """The paper's wider priors, which are still centred on its simulation's truth.
+
+        Returns:
+            The priors of `as_published=True`.
+        """
         return cls((0, 1), (-0.7, 0.3), (2, 0.2), (2, 0.2), 0.1, (2, 0.2), True)
 
     @classmethod
     def simulation(cls, sex: tuple[float, float], person: tuple[float, float]) -> "Priors":
-        """The paper's priors that know the spreads which a study was simulated with."""
+        """The paper's priors that know the spreads which a study was simulated with.
+
+        Args:
+            sex: The sds of the sexes' offsets, on onset and on log doubling time.
+            person: The sds of the same two between people.
+
+        Returns:
+            Priors whose exponentials have those means.
+        """
         return cls((0, 0.2), (-0.7, 0.2), sex, person, 0.1, (2, 0.2), True)
 
     def coefficients(self, part: int, width: int) -> list[np.ndarray]:
-        """The intercept and effects of onset (part 0), or of log doubling time (part 1)."""
+        """The intercept and effects of onset (part 0), or of log doubling time (part 1).
+
+        Returns:
+            For each of `width` coefficients, its quantiles at `SCORES`.
+        """
         (mean, sd), size = (self.onset, self.doubling)[part], self.effects[part]
         if not self.published:
             return [mean + sd * SCORES] + [size * SCORES] * (width - 1)
@@ -61,7 +85,11 @@ class Priors:
         return [intercept] + [_normal_mixture(0.0, size * np.sqrt(2))] * (width - 1)
 
     def total_spread(self) -> np.ndarray:
-        """The log sd of onset, with all its causes together."""
+        """The log sd of onset, with all its causes together.
+
+        Returns:
+            Its quantiles at `SCORES`.
+        """
         return _total_spread(self.slope, self.person[0]) if self.published else 0.2 + 0.6 * SCORES
 
 

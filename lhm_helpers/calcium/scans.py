@@ -115,7 +115,7 @@ class Covariates:
             raise InputError(f"The {model} model takes at most {MOST_TERMS} terms. Use fewer.")
         whitening(values, design.names, model)
         scale = np.where(indicators(values), 1, 2 * values.std(axis=0))
-        return cls(design, values.mean(axis=0) * design.effects, scale)
+        return cls(design, np.where(design.effects, values.mean(axis=0), 0), scale)
 
     @property
     def names(self) -> list[str]:

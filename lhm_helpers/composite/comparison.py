@@ -1,7 +1,19 @@
-"""The composite model beside one regression for each outcome, in and out of sample."""
+"""The composite model beside one regression for each outcome, in and out of sample.
+
+Examples:
+    >>> from lhm_helpers.composite import comparison
+    >>> cohort = lhm.read_cohort(lhm.example("composite") / "visits.csv", id="id", time="time")
+    >>> cohort = cohort.take(range(100))
+    >>> tests = ["cerad_total", "word_recall"]
+    >>> fit = lhm.fit_composite(cohort, tests, "age + female", higher_is_better=True)
+    >>> list(comparison.least_squares(fit.problem))
+    ['predictor', 'outcome', 'estimate', 'se', 'p', 'significant']
+    >>> folds = comparison.cross_validate(fit.problem, {"Ours": fit.settings}, folds=2, jobs=1)
+    >>> comparison.explained_variance(fit.problem, *folds)["model"].unique().tolist()
+    ['Least squares', 'Ours']
+"""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,7 +42,10 @@ def _dummies(problem: Problem, x: np.ndarray) -> np.ndarray:
 def least_squares(problem: Problem, clustered: bool = True) -> pd.DataFrame:
     """Each standardised outcome's regression on dummy-coded predictors, with Bonferroni's mark.
 
-    With `clustered`, the errors allow for a person's repeated visits. The paper's do not.
+    With `clustered`, the standard errors allow for a person's repeated visits. The paper's do not.
+
+    Returns:
+        A row for each `predictor` and `outcome`: `estimate`, `se`, `p` and `significant`.
     """
     standard = Standard.of(problem.x, problem.y, problem.direction)
     x, layout = _dummies(problem, problem.x / standard.x_sd), problem.predictors
@@ -44,14 +59,10 @@ def least_squares(problem: Problem, clustered: bool = True) -> pd.DataFrame:
         fit = sm.OLS(y[seen], design[:, kept]).fit(**(robust if clustered else {}))
         p = fit.pvalues[1:]
         if clustered:
-            # A rare level's error rests on the few people who have it, and so do its degrees of
-            # freedom.
-            had = (
-                pd.DataFrame(design[:, kept][:, 1:] != 0)
-                .groupby(problem.sample.person[seen])
-                .any()
-                .sum()
-            )
+            # A rare level's standard error rests on the few people who have it, and so do its
+            # degrees of freedom.
+            nonzero = pd.DataFrame(design[:, kept][:, 1:] != 0)
+            had = nonzero.groupby(problem.sample.person[seen]).any().sum()
             p = 2 * stdtr(np.maximum(had.to_numpy() - 1, 1e-9), -np.abs(fit.tvalues[1:]))
         numbers = {"estimate": fit.params[1:], "se": fit.bse[1:], "p": p}
         tables.append(pd.DataFrame({"predictor": names[kept[1:]], "outcome": outcome, **numbers}))
@@ -64,18 +75,16 @@ def _held_out(
     item: tuple[int, Settings, int | None],
     rng: np.random.Generator,
 ) -> np.ndarray | str:
-    """One fold's predictions of every outcome, or of one by a model of its own.
-
-    Or why it failed.
-    """
+    """One fold's predictions of every outcome, or of one by its own model. Or why it failed."""
     (problem, fold), (number, settings, outcome) = shared, item
     training = fold != number
     if outcome is not None:
-        one: dict[str, Any] = {
-            "y": problem.y[:, [outcome]],
-            "direction": problem.direction[[outcome]],
-        }
-        problem = replace(problem, outcomes=(problem.outcomes[outcome],), **one)
+        problem = replace(
+            problem,
+            outcomes=(problem.outcomes[outcome],),
+            y=problem.y[:, [outcome]],
+            direction=problem.direction[[outcome]],
+        )
         training &= ~np.isnan(problem.y[:, 0])
     fit = fit_rows(problem, settings, np.flatnonzero(training), rng)
     return fit.expected(problem.x[fold == number]) if fit.converged else fit.status
@@ -87,18 +96,20 @@ def cross_validate(
     *,
     folds: int = 5,
     seed: int = 0,
+    jobs: int | None = None,
     store: Store = None,
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Each visit's fold, and each model's predictions for it from the other folds' people.
+    """Predict each visit's outcomes from the people of the other folds.
 
     Least squares comes first. A model named `SEPARATE` is fitted to each outcome alone.
+
+    Returns:
+        Each visit's fold, and each model's predictions by visit and outcome.
     """
     x, y = problem.x, problem.y
     fold = np.empty(len(x), int)
-    splits = GroupKFold(folds, shuffle=True, random_state=seed).split(
-        x, groups=problem.sample.person
-    )
-    for number, (_, test) in enumerate(splits):
+    splitter = GroupKFold(folds, shuffle=True, random_state=seed)
+    for number, (_, test) in enumerate(splitter.split(x, groups=problem.sample.person)):
         fold[test] = number
     predictions = {name: np.empty(y.shape) for name in [LEAST_SQUARES, *models]}
     for number, k in np.ndindex(folds, y.shape[1]):
@@ -109,29 +120,23 @@ def cross_validate(
             )
         centre = x[rows].mean(axis=0)
         slopes = np.linalg.lstsq(x[rows] - centre, y[rows, k] - y[rows, k].mean())[0]
-        predictions[LEAST_SQUARES][fold == number, k] = (
-            y[rows, k].mean() + (x[fold == number] - centre) @ slopes
-        )
-    jobs = [
+        held = fold == number
+        predictions[LEAST_SQUARES][held, k] = y[rows, k].mean() + (x[held] - centre) @ slopes
+    cases = [
         (name, (number, settings, outcome))
         for name, settings in models.items()
         for outcome in (range(y.shape[1]) if name == SEPARATE else [None])
         for number in range(folds)
     ]
+    items = [item for _, item in cases]
     results = map_tasks(
-        _held_out,
-        (problem, fold),
-        [item for _, item in jobs],
-        label="Folds",
-        seed=seed,
-        store=store,
+        _held_out, (problem, fold), items, label="Folds", seed=seed, jobs=jobs, store=store
     )
-    for (name, (number, _, outcome)), result in zip(jobs, results, strict=True):
+    for (name, (number, _, outcome)), result in zip(cases, results, strict=True):
         if isinstance(result, str):
             raise InputError(f"{name}, in fold {number + 1}, {result}")
-        predictions[name][
-            fold == number, slice(None) if outcome is None else slice(outcome, outcome + 1)
-        ] = result
+        columns = slice(None) if outcome is None else slice(outcome, outcome + 1)
+        predictions[name][fold == number, columns] = result
     return fold, predictions
 
 
@@ -142,6 +147,10 @@ def explained_variance(
 
     `difference` is from least squares. `p` is the paper's t-test over the folds, which is rough as
     folds share training data. The intervals come from resampling people, with the fits held fixed.
+
+    Returns:
+        A row for each `model` and `outcome`: `r2`, `lower`, `upper`, `difference`,
+        `difference_lower`, `difference_upper` and `p`.
     """
     y, person = problem.y, problem.sample.person
     people, rng = len(problem.sample.people), np.random.default_rng(seed)
@@ -154,12 +163,8 @@ def explained_variance(
     totals = np.array(
         [each.groupby(person).sum().to_numpy() for each in [spread, *losses.values()]]
     )
-    sums = np.array(
-        [
-            np.bincount(rng.integers(people, size=people), minlength=people) @ totals
-            for _ in range(1000)
-        ]
-    )
+    samples = (rng.integers(people, size=people) for _ in range(1000))
+    sums = np.array([np.bincount(each, minlength=people) @ totals for each in samples])
     resampled = 1 - sums[:, 1:] / sums[:, :1]
     overall = 1 - totals[1:].sum(axis=1) / counts.sum(axis=0)
     by_fold = [1 - each.groupby(fold).mean() for each in losses.values()]

@@ -46,16 +46,12 @@ class Evidence:
 
 def _without_intercepts(
     precision: np.ndarray, linear: np.ndarray, outcomes: int
-) -> list[np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The precision, linear term, offset and tilt, once the first row of C is integrated out."""
     own, tied = precision[:outcomes, :outcomes], precision[:outcomes, outcomes:]
     offset, tilt = np.linalg.solve(own, linear[:outcomes]), np.linalg.solve(own, tied)
-    return [
-        precision[outcomes:, outcomes:] - tied.T @ tilt,
-        linear[outcomes:] - tied.T @ offset,
-        offset,
-        tilt,
-    ]
+    precision = precision[outcomes:, outcomes:] - tied.T @ tilt
+    return precision, linear[outcomes:] - tied.T @ offset, offset, tilt
 
 
 def least_squares_residuals(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -69,24 +65,27 @@ def least_squares_residuals(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def independent(x: np.ndarray, y: np.ndarray, as_published: bool) -> Evidence:
-    """Every value has its own error: of sd 0.908 with no intercept, or else estimated for each
-    outcome.
+    """Every value has its own error, with an sd for each outcome.
+
+    As published, that sd is 0.908 and there is no intercept.
     """
     seen, count = ~np.isnan(y), y.shape[1]
     variance = np.full(count, PUBLISHED_NOISE**2)
     if not as_published:
-        freedom = np.maximum(seen.sum(axis=0) - x.shape[1] - 1, 1)
-        variance = (np.nansum(least_squares_residuals(x, y) ** 2, axis=0) + _RIDGE) / freedom
+        df = np.maximum(seen.sum(axis=0) - x.shape[1] - 1, 1)
+        variance = (np.nansum(least_squares_residuals(x, y) ** 2, axis=0) + _RIDGE) / df
     design = np.column_stack([np.ones(len(x)), x])
     blocks = np.zeros((design.shape[1], count, design.shape[1], count))
     for k in range(count):
         blocks[:, k, :, k] = design[seen[:, k]].T @ design[seen[:, k]] / variance[k]
     linear = (design.T @ np.nan_to_num(y) / variance).ravel()
     precision = blocks.reshape(len(linear), -1)
-    parts = _without_intercepts(precision, linear, count)
     if as_published:
-        parts = [precision[count:, count:], linear[count:], 0 * parts[2], 0 * parts[3]]
-    return Evidence(parts[0], parts[1], parts[2], parts[3], np.diag(variance), np.empty((0, 0)))
+        precision, linear = precision[count:, count:], linear[count:]
+        offset, tilt = np.zeros(count), np.zeros((count, len(linear)))
+    else:
+        precision, linear, offset, tilt = _without_intercepts(precision, linear, count)
+    return Evidence(precision, linear, offset, tilt, np.diag(variance), np.empty((0, 0)))
 
 
 class _Visits:
@@ -109,7 +108,7 @@ class _Visits:
             pairs = np.einsum("va,vb,vij->vaibj", self.z, self.z, self.weights)
             own = (self.total @ pairs.reshape(len(pairs), -1)).reshape(-1, self.size, self.size)
             own += np.linalg.inv(between)
-            self.unsure = np.linalg.inv(own)
+            self.effect_covariance = np.linalg.inv(own)
             log_det += np.linalg.slogdet(own)[1].sum() + self.people * np.linalg.slogdet(between)[1]
         return log_det
 
@@ -120,7 +119,9 @@ class _Visits:
         """Each person's expected u, and the residuals times the data's inverse covariance."""
         effects = np.empty((self.people, 0))
         if self.size:
-            effects = np.matvec(self.unsure, self._by_person(np.matvec(self.weights, residuals)))
+            effects = np.matvec(
+                self.effect_covariance, self._by_person(np.matvec(self.weights, residuals))
+            )
             own = effects.reshape(self.people, -1, self.count)[self.person]
             residuals = residuals - np.vecmat(self.z, own)
         return effects, np.matvec(self.weights, residuals)
@@ -133,13 +134,12 @@ class _Visits:
             rows = slice(*np.searchsorted(self.person, [first, first + _AT_ONCE]))
             design, weights = self.design[rows], self.weights[rows].reshape(-1, count * count)
             crossed = (design[:, :, None] * design[:, None]).reshape(len(design), -1).T @ weights
-            precision += (
-                crossed.reshape(width, width, count, count).swapaxes(1, 2).reshape(precision.shape)
-            )
+            crossed = crossed.reshape(width, width, count, count).swapaxes(1, 2)
+            precision += crossed.reshape(precision.shape)
             if self.size:
                 tied = np.einsum("va,vij,vp->vaipj", self.z[rows], self.weights[rows], design)
                 tied = self.total[first : first + _AT_ONCE, rows] @ tied.reshape(len(design), -1)
-                root = np.linalg.cholesky(self.unsure[first : first + _AT_ONCE])
+                root = np.linalg.cholesky(self.effect_covariance[first : first + _AT_ONCE])
                 half = (root.mT @ tied.reshape(len(root), self.size, -1)).reshape(-1, width * count)
                 precision -= half.T @ half
         return precision, (self.design.T @ self.split(self.y)[1]).ravel()
@@ -152,10 +152,12 @@ class _Visits:
         effects, weighted = self.split(residuals)
         change = weighted.T @ weighted - self.weights.sum(axis=0)
         if self.size:
-            blocks = self.unsure.reshape(self.people, -1, self.count, self.z.shape[1], self.count)
-            unsure = np.einsum("va,vb,vaibj->vij", self.z, self.z, blocks[self.person])
-            change += (self.weights @ unsure @ self.weights).sum(axis=0)
-            scatter = effects.T @ effects + self.unsure.sum(axis=0)
+            blocks = self.effect_covariance.reshape(
+                self.people, -1, self.count, self.z.shape[1], self.count
+            )
+            at_visits = np.einsum("va,vb,vaibj->vij", self.z, self.z, blocks[self.person])
+            change += (self.weights @ at_visits @ self.weights).sum(axis=0)
+            scatter = effects.T @ effects + self.effect_covariance.sum(axis=0)
             between = (scatter + _RIDGE * np.eye(self.size)) / self.people
         within = within + (within @ change @ within + _RIDGE * np.eye(self.count)) / len(weighted)
         return -(log_det + (residuals * weighted).sum()) / 2, (within + within.T) / 2, between
@@ -186,8 +188,12 @@ def correlated(
     """Errors are correlated between outcomes, and a person has an effect of each column of `z`.
 
     Both covariances are unstructured. They are estimated by maximum likelihood, with C of full
-    rank, and then held fixed. The quadratic is flattened to allow for that, by the factor that is
-    exact for one visit each: it undoes the mean shrinkage of a Wishart matrix and of its inverse.
+    rank, and then held fixed. To allow for that, the log-likelihood is multiplied by
+
+        s (s - 1) / (n (d - 1)),   where d = n - columns - 1 and s = d - outcomes + rank,
+
+    for n people. With one visit each, this undoes the mean shrinkage of a Wishart matrix and of its
+    inverse exactly.
     """
     visits, count = _Visits(x, y, person, z), y.shape[1]
     residuals = np.nan_to_num(least_squares_residuals(x, y))
@@ -198,14 +204,16 @@ def correlated(
         latest, within, between = visits.improve(residuals, within, between)
         if latest - loglik < 0.05:
             precision, linear = visits.quadratic()
-            if settled := refitted:
+            if refitted:
+                settled = True
                 break
             coefficients = np.linalg.solve(precision + 1e-3 * np.eye(len(linear)), linear)
             residuals = visits.y - visits.design @ coefficients.reshape(-1, count)
         refitted, loglik = latest - loglik < 0.05, latest
     else:
         precision, linear = visits.quadratic()
-    freedom, spare = visits.people - x.shape[1] - 1, visits.people - x.shape[1] - 1 - count + rank
-    kept = spare * (spare - 1) / (visits.people * (freedom - 1))
+    df = visits.people - x.shape[1] - 1
+    spare = df - count + rank
+    kept = spare * (spare - 1) / (visits.people * (df - 1))
     precision, linear, offset, tilt = _without_intercepts(precision, linear, count)
     return Evidence(kept * precision, kept * linear, offset, tilt, within, between, settled)

@@ -32,10 +32,7 @@ class Settings:
 
 @dataclass(frozen=True)
 class Standard:
-    """Centres and scales.
-
-    Steps and 0/1 columns keep their scale. An outcome's has its direction.
-    """
+    """Centres and scales. Steps and 0/1 columns keep theirs, and an outcome's has its sign."""
 
     x_mean: np.ndarray
     x_sd: np.ndarray
@@ -56,7 +53,26 @@ class Standard:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CompositeFit(SampledFit):
-    """`idata` is on the standardised scale, on which a higher outcome or score is worse."""
+    """What `fit_composite` returns. In `idata`, a higher standardised outcome or score is worse.
+
+    Attributes:
+        problem: The usable visits, for `lhm_helpers.composite.comparison`.
+        evidence: The errors' covariances, as `within` and `between`.
+
+    Examples:
+        >>> cohort = lhm.read_cohort(lhm.example("composite") / "visits.csv", id="id", time="time")
+        >>> cohort = cohort.take(range(100))
+        >>> tests = ["cerad_total", "word_recall"]
+        >>> fit = lhm.fit_composite(cohort, tests, "age + female", higher_is_better=True)
+        >>> fit.weights()["term"].tolist()
+        ['age', 'female']
+        >>> fit.coefficients().shape
+        (4, 6)
+        >>> list(fit.score(cohort))
+        ['id', 'row', 'score', 'lower', 'upper']
+        >>> list(fit.predict(cohort))
+        ['id', 'row', 'cerad_total', 'word_recall']
+    """
 
     problem: Problem
     settings: Settings
@@ -65,9 +81,7 @@ class CompositeFit(SampledFit):
 
     @property
     def filled(self) -> pd.DataFrame:
-        """How many of each predictor's gaps were filled `forward` or `backward`, or stayed
-        `unfilled`.
-        """
+        """Each predictor's counts of gaps: filled `forward`, filled `backward`, and `unfilled`."""
         return self.problem.filled
 
     @property
@@ -107,11 +121,9 @@ class CompositeFit(SampledFit):
 
     def _remarks(self) -> list[str]:
         notes = [
-            "A higher score is worse. A weight is the score's change "
-            "for one unit of a predictor, or "
-            "from an ordinal's first level to its last. A loading is an "
-            "outcome's change, in standard "
-            "deviations, for one unit of the score. Intervals are highest-density."
+            "A higher score is worse. A weight is the score's change for one unit of a predictor, "
+            "or from an ordinal's first level to its last. A loading is an outcome's change, in "
+            "standard deviations, for one unit of the score. Intervals are highest-density."
         ]
         forward, backward = self.filled[["forward", "backward"]].sum()
         if forward + backward:
@@ -120,49 +132,58 @@ class CompositeFit(SampledFit):
                 f"a later one {backward:,} times."
             )
         if self.evidence.misfit:
+            scores = "one score" if self.settings.rank == 1 else "two scores"
             notes.append(
-                "The predictors do more than "
-                f"{['one score', 'two scores'][self.settings.rank - 1]} "
-                "can carry. That lack of fit counts as extra error, which widens the intervals."
+                f"The predictors do more than {scores} can carry. That lack of fit counts as extra "
+                "error, which widens the intervals."
             )
         if against := self.against:
-            notes.append(
+            note = (
                 f"Against the score, getting better as it gets worse: {listing(against)}. Check "
                 "higher_is_better."
-                + " The published prior forces a positive loading."
-                * self.settings.as_published
             )
+            if self.settings.as_published:
+                note += " The published prior forces a positive loading."
+            notes.append(note)
         return notes
 
     def _doubtful(self) -> bool:
         return not self.converged or (self.settings.as_published and bool(self.against))
 
     def weights(self) -> pd.DataFrame:
-        """The summary's weights, but for one standard deviation of each continuous predictor."""
+        """The summary's weights, but for one standard deviation of each continuous predictor.
+
+        Returns:
+            Rows with the columns of `summary`.
+        """
         self.require_converged()
         table = self._scores("weight", self.problem.predictors.names, self.draws("weight"))
         return table.reset_index(drop=True)
 
     def coefficients(self) -> pd.DataFrame:
-        """The effect of each `predictor`, as in `weights`, on each standardised `outcome`."""
+        """The effect of each `predictor`, as in `weights`, on each standardised `outcome`.
+
+        Returns:
+            A row for each pair: `estimate`, `se`, and `lower` and `upper` (95%).
+        """
         self.require_converged()
         draws = self.draws("coefficient")
         names = [self.problem.predictors.names, self.problem.outcomes]
-        table = pd.MultiIndex.from_product(names, names=["predictor", "outcome"]).to_frame(
-            index=False
-        )
-        return table.assign(**describe_draws(draws.reshape(len(draws), -1), True))
+        pairs = pd.MultiIndex.from_product(names, names=["predictor", "outcome"])
+        numbers = describe_draws(draws.reshape(len(draws), -1), highest_density=True)
+        return pairs.to_frame(index=False).assign(**numbers)
 
     def levels(self) -> pd.DataFrame:
-        """The first score at each `level` of each ordinal `predictor`, less that at its first."""
+        """The first score at each `level` of each ordinal `predictor`, less that at its first.
+
+        Returns:
+            A row for each level: `estimate`, `se`, and `lower` and `upper` (95%).
+        """
         self.require_converged()
         layout, tables = self.problem.predictors, []
         steps = self._rows("weight")[:, len(layout.design.effect_names) :, 0]
-        for (name, levels), own in zip(
-            layout.ordinal.items(),
-            np.split(steps, np.cumsum(layout.steps, dtype=int), 1),
-            strict=False,
-        ):
+        by_predictor = np.split(steps, np.cumsum(layout.steps, dtype=int), axis=1)
+        for (name, levels), own in zip(layout.ordinal.items(), by_predictor, strict=False):
             heights = describe_draws(np.pad(own, [(0, 0), (1, 0)]).cumsum(axis=1), True)
             tables.append(pd.DataFrame({"predictor": name, "level": levels, **heights}))
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
@@ -175,6 +196,10 @@ class CompositeFit(SampledFit):
         """Each visit's `score`, with a 95% interval. Zero is the fitted cohort's mean.
 
         No outcome is needed. Someone with no value at all for a predictor has no score.
+
+        Returns:
+            A row for each visit: its id, `row`, `score`, `lower` and `upper`. A second score's
+            columns end in `_2`.
         """
         self.require_converged()
         x, table = self.standard.x(self.problem.predictors.of_cohort(cohort)), self._keys(cohort)
@@ -190,26 +215,33 @@ class CompositeFit(SampledFit):
         return table
 
     def expected(self, x: np.ndarray) -> np.ndarray:
-        """The mean of each outcome, in the user's units, for rows of the design."""
+        """The mean of each outcome, in the user's units, for rows of the design.
+
+        Returns:
+            An array with a row for each of those, and a column for each outcome.
+        """
         self.require_converged()
         matrix, standard = self._rows("coefficient").mean(axis=0), self.standard
         intercepts = self.evidence.offset - self.evidence.tilt @ matrix.ravel()
         return standard.y_mean + standard.y_sd * (intercepts + standard.x(x) @ matrix)
 
     def predict(self, cohort: Cohort) -> pd.DataFrame:
-        """Each visit's expected outcomes from its predictors alone, in the user's units."""
+        """Each visit's expected outcomes from its predictors alone, in the user's units.
+
+        Returns:
+            A row for each visit: its id, `row`, and a column for each outcome.
+        """
         values = self.expected(self.problem.predictors.of_cohort(cohort))
-        return pd.concat(
-            [self._keys(cohort), pd.DataFrame(values, columns=self.problem.outcomes)],
-            axis="columns",
-        )
+        outcomes = pd.DataFrame(values, columns=self.problem.outcomes)
+        return pd.concat([self._keys(cohort), outcomes], axis="columns")
 
 
 def person_design(problem: Problem, settings: Settings) -> np.ndarray:
     """What a person has effects of, at each visit: nothing, a level, or a level and a slope."""
     person, times = problem.sample.person, clock(problem.sample.cohort)
     if not settings.slopes:
-        return np.ones((len(person), int(len(person) > len(problem.sample.people))))
+        repeated = len(person) > len(problem.sample.people)
+        return np.ones((len(person), 1 if repeated else 0))
     if times is None or np.isnan(times).any() or (np.bincount(person) >= 3).sum() < 20:
         raise InputError(
             "slopes needs a time or age at every visit, and 20 people with three visits."
@@ -258,15 +290,12 @@ def fit_rows(
     idata, diagnostics = sample_posterior(
         found, x, layout.steps, rank, published, settings.weight_scale, rng
     )
-    idata["posterior"] = (
-        idata["posterior"]
-        .to_dataset()
-        .assign_coords(
-            predictor=layout.names,
-            outcome=list(problem.outcomes),
-            score=[1, 2][:rank],
-            column=layout.design.effect_names + layout.step_names,
-        )
+    posterior = idata["posterior"].to_dataset()
+    idata["posterior"] = posterior.assign_coords(
+        predictor=layout.names,
+        outcome=list(problem.outcomes),
+        score=[1, 2][:rank],
+        column=layout.design.effect_names + layout.step_names,
     )
     status = "ok"
     if not found.settled:
@@ -274,7 +303,9 @@ def fit_rows(
     elif not diagnostics.meets():
         advice = "support a second score." if rank == 2 else "say enough about the outcomes."
         status = f"did not converge: {diagnostics}. The predictors may not {advice}"
-    title = f"Composite model of rank {rank}" + " (as published)" * published
+    title = f"Composite model of rank {rank}"
+    if published:
+        title += " (as published)"
     return CompositeFit(
         title, status, problem.sample, idata, diagnostics, problem, settings, standard, found
     )
@@ -294,13 +325,19 @@ def fit_composite(
     weight_scale: float = 1.0,
     seed: int | np.random.Generator = 0,
 ) -> CompositeFit:
-    """Fit Y = (X A) B' + error, by Bayesian reduced-rank regression (Schalkamp et al. 2022).
+    """Find a score that predicts many outcomes (Schalkamp et al. 2022).
+
+    The model is a Bayesian reduced-rank regression::
+
+        Y = (X A) B' + error
 
     X A is the score, A its weights and B the outcomes' loadings on it. Outcomes are standardised,
     and any may be missing at random. A gap in a predictor is filled from the person's earlier
     visits, or else their later ones.
 
     Args:
+        cohort: It needs an id if people have several visits.
+        outcomes: The columns to predict, which must be numbers.
         predictors: Terms, which may change between visits. They may be categories or splines.
         ordinal: Predictors with ordered levels, each with its levels from first to last. The score
             moves one way along them, by steps whose sizes are estimated.
@@ -310,6 +347,18 @@ def fit_composite(
         correlated: False takes every error to be independent, with an sd for each outcome.
         as_published: Independent errors of sd 0.908, and positive, log-normal loadings.
         weight_scale: The scale of the Laplace prior on the standardised weights.
+        seed: Fixes the draws.
+
+    Returns:
+        A `CompositeFit`. If the chains disagree it has no estimates, and its `status` says why.
+
+    Examples:
+        >>> cohort = lhm.read_cohort(lhm.example("composite") / "visits.csv", id="id", time="time")
+        >>> cohort = cohort.take(range(100))
+        >>> tests = ["cerad_total", "word_recall"]
+        >>> fit = lhm.fit_composite(cohort, tests, "age + female", higher_is_better=True)
+        >>> fit.summary()["part"].tolist()
+        ['weight', 'weight', 'loading', 'loading']
     """
     problem = Problem.of(cohort, outcomes, predictors, ordinal, higher_is_better)
     settings = Settings(rank, correlated, slopes, as_published, weight_scale)

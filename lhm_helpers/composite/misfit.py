@@ -42,8 +42,8 @@ def allow_for_misfit(evidence: Evidence, x: np.ndarray, rank: int) -> Evidence:
     count = len(evidence.offset)
     spreads, axes = np.linalg.eigh(x.T @ x / len(x))
     spreads, axes = (each[..., spreads > 1e-9 * spreads.max()] for each in (spreads, axes))
-    freedom = (len(spreads) - rank) * (count - rank)
-    if freedom <= 0:
+    df = (len(spreads) - rank) * (count - rank)
+    if df <= 0:
         return evidence
     inwards, outwards = (np.kron(axes * spreads**power, np.eye(count)) for power in (-0.5, 0.5))
     sizes, directions = np.linalg.eigh(inwards.T @ evidence.precision @ inwards)
@@ -57,7 +57,7 @@ def allow_for_misfit(evidence: Evidence, x: np.ndarray, rank: int) -> Evidence:
     def excess(log_extra: float) -> float:
         a, b = alternate(*softened(np.exp(log_extra)), guess)
         gaps = (a @ b.T).ravel() @ directions - pulls / sizes
-        return gaps**2 @ (sizes / (1 + np.exp(log_extra) * sizes)) - chdtri(freedom, _BY_CHANCE)
+        return gaps**2 @ (sizes / (1 + np.exp(log_extra) * sizes)) - chdtri(df, _BY_CHANCE)
 
     if excess(-20) <= 0:
         return evidence

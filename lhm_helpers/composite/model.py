@@ -17,9 +17,9 @@ The sampler moves other coordinates, so the model adds their Jacobian:
 - A share is a Gamma(1) variable over the sum of its predictor's. It moves their logarithms.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any
+from threading import Lock
 
 import numpy as np
 import pymc as pm
@@ -27,7 +27,11 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from pytensor.graph import graph_replace
 
+from lhm_helpers.numerics.sampling import Density
+
 LOADING_SD = 0.25
+# A compiled function keeps its arguments in shared storage, and a Dask worker may have threads.
+_ONE_CALL = Lock()
 
 type Tensor = pt.TensorVariable
 
@@ -117,8 +121,8 @@ def reduced_rank_model(published: bool) -> pm.Model:
 
 
 @cache
-def compiled_model(published: bool) -> tuple[Callable[..., Any], list[str]]:
-    """The log density and its gradient, and the names of the data that go before `move` in a call.
+def _compiled(published: bool) -> tuple[Callable[..., list[np.ndarray]], list[str]]:
+    """The log density and its gradient, as a function of `move` and of the data with these names.
 
     PyTensor keeps the machine code on disk, and no new shape of data needs another.
     """
@@ -126,6 +130,19 @@ def compiled_model(published: bool) -> tuple[Callable[..., Any], list[str]]:
     inputs = {each: each.type(name=each.name) for each in model.data_vars}
     value = graph_replace(model.logp(), inputs, strict=False)
     (move,) = model.value_vars
-    function = pm.compile([*inputs.values(), move], [value, pt.grad(value, move)], mode="NUMBA")
-    # `jit_fn` is the bare numba function. It is undocumented, so PyTensor's version is bounded.
-    return function.vm.jit_fn, [each.name for each in inputs]
+    outputs = [value, pt.grad(value, move)]
+    function = pm.compile([move, *inputs.values()], outputs, mode="NUMBA", trust_input=True)
+    return function, [each.name for each in inputs]
+
+
+def log_density(published: bool, data: Mapping[str, np.ndarray]) -> Density:
+    """The model with its data filled in, as a function of `move`."""
+    function, names = _compiled(published)
+    arguments = [np.array(data[name], float, order="C") for name in names]
+
+    def density(move: np.ndarray) -> tuple[float, np.ndarray]:
+        with _ONE_CALL:
+            value, gradient = function(move, *arguments)
+        return float(value), gradient
+
+    return density

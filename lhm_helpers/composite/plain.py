@@ -11,7 +11,7 @@ from lhm_helpers.composite.predictors import Problem
 
 
 def plain_model(problem: Problem, rank: int = 1) -> pm.Model:
-    """Its `coefficient` matches that of `fit_composite(..., as_published=True)`."""
+    """A model whose `coefficient` matches that of `fit_composite(..., as_published=True)`."""
     standard, steps = Standard.of(problem.x, problem.y, problem.direction), problem.predictors.steps
     x, y = standard.x(problem.x), standard.y(problem.y)
     plain, seen = x.shape[1] - sum(steps), ~np.isnan(y)
@@ -22,9 +22,8 @@ def plain_model(problem: Problem, rank: int = 1) -> pm.Model:
             pm.Dirichlet(f"zeta_{k}", np.ones(n)) if n > 1 else np.ones(1)
             for k, n in enumerate(steps)
         ]
-        score = x @ (
-            pt.concatenate([np.ones(plain), *shares])[:, None] * (sharing(plain, steps) @ a)
-        )
+        share = pt.concatenate([np.ones(plain), *shares])
+        score = x @ (share[:, None] * (sharing(plain, steps) @ a))
         pm.Normal("y", (score @ b.T)[seen], PUBLISHED_NOISE, observed=y[seen])
         pm.Deterministic("coefficient", a @ b.T)
     return model

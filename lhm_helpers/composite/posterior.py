@@ -1,6 +1,5 @@
 """Sampling the reduced-rank model: where to start, and how its draws are identified."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,8 @@ from scipy.linalg import block_diag
 
 from lhm_helpers.composite.evidence import Evidence
 from lhm_helpers.composite.misfit import alternate
-from lhm_helpers.composite.model import LOADING_SD, compiled_model, sharing
-from lhm_helpers.numerics.sampling import Density, Diagnostics, mode_and_root, sample_whitened
+from lhm_helpers.composite.model import LOADING_SD, log_density, sharing
+from lhm_helpers.numerics.sampling import Diagnostics, mode_and_root, sample_whitened
 from lhm_helpers.numerics.uncertainty import jacobian
 
 
@@ -111,18 +110,14 @@ def sample_posterior(
         "precision": evidence.precision,
         "blocks": np.einsum("pkqk->pqk", by_outcome),
     }
-
-    def density(start: np.ndarray, spread: np.ndarray) -> Density:
-        function, names = compiled_model(published)
-        given = data | {"start": start, "spread": spread}
-        # Unlike a closure, `partial` runs no Python, which is slow to enter from nutpie's thread.
-        return partial(function, *(np.array(given[name], float, order="C") for name in names))
+    density = log_density(published, data | {"start": start, "spread": spread})
 
     # The first guess knows nothing of the steps, so the shape at the mode corrects it. With two
     # scores the mode can lie at the narrow end of a ridge, where its shape misleads.
     if rank == 1:
-        mode, root = mode_and_root(density(start, spread), np.zeros((1, len(start))), 0.7, 0.25)
+        mode, root = mode_and_root(density, np.zeros((1, len(start))), 0.7, 0.25)
         start, spread = start + spread @ mode, spread @ root
+        density = log_density(published, data | {"start": start, "spread": spread})
     others: dict[str, Any] = {}
 
     def posterior(moves: np.ndarray) -> xr.Dataset:
@@ -146,8 +141,6 @@ def sample_posterior(
             {"chain": range(len(a)), "draw": range(a.shape[1])},
         )
 
-    idata, diagnostics = sample_whitened(
-        density(start, spread), len(start), posterior, rng, bold=rank == 1
-    )
+    idata, diagnostics = sample_whitened(density, len(start), posterior, rng, bold=rank == 1)
     idata["posterior"] = idata["posterior"].to_dataset().assign(others)
     return idata, diagnostics

@@ -84,9 +84,7 @@ def filled(
 
 @dataclass(frozen=True)
 class Predictors:
-    """The columns of the design: those of the terms, and then a step for each ordinal level above
-    the first.
-    """
+    """The design's columns: the terms, then a step for each ordinal level above the first."""
 
     design: Design
     ordinal: Mapping[str, tuple[str, ...]]
@@ -106,11 +104,9 @@ class Predictors:
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         """The design of filled rows. A step is 1 from its level upwards."""
-        plain = self.design.apply(self.design.terms.frame(frame), len(frame))[
-            :, self.design.effects
-        ]
+        values = self.design.apply(self.design.terms.frame(frame), len(frame))
         stairs = [frame[[n]].to_numpy() > np.arange(len(v) - 1) for n, v in self.ordinal.items()]
-        return np.hstack([plain, *stairs])
+        return np.hstack([values[:, self.design.effects], *stairs])
 
     def of_cohort(self, cohort: Cohort) -> np.ndarray:
         """The design of each visit, NaN where a predictor was never recorded for its person."""
@@ -148,10 +144,9 @@ class Problem:
         names = [cohort.heading(name) for name in as_list("outcomes", outcomes)]
         if not 1 <= len(set(names)) == len(names) <= MOST_OUTCOMES:
             raise InputError(f"Name from 1 to {MOST_OUTCOMES} outcomes, and each of them once.")
-        better = (
-            names * higher_is_better if isinstance(higher_is_better, bool) else higher_is_better
-        )
-        better = [cohort.heading(name) for name in as_list("higher_is_better", better)]
+        if isinstance(higher_is_better, bool):
+            higher_is_better = names if higher_is_better else []
+        better = [cohort.heading(name) for name in as_list("higher_is_better", higher_is_better)]
         if stray := set(better) - set(names):
             raise InputError(
                 f"higher_is_better names {listing(sorted(stray))}, which is not an outcome."

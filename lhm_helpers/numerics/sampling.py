@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import nutpie
@@ -126,7 +127,8 @@ def sample_whitened(
     model = from_pyfunc(
         size,
         lambda: density,
-        lambda *_: lambda point: {"point": point.copy()},
+        # This gives {"point": point}, without the cost of entering Python from nutpie's thread.
+        lambda *_: partial(dict.fromkeys, ["point"]),
         [np.dtype(float)],
         [(size,)],
         ["point"],

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lhm_helpers.pooling.kernel import Arrays
+from lhm_helpers.pooling.kernels.people import Arrays
 from lhm_helpers.pooling.model import Model
 from lhm_helpers.pooling.sweep import POPULATION, Sampler, State
 from lhm_helpers.tasks import Store, map_tasks

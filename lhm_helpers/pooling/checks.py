@@ -1,4 +1,19 @@
-"""Posterior predictive checks of a pooled fit (Aghabazaz et al. 2025, Section 5.1), and others."""
+"""Posterior predictive checks of a pooled fit (Aghabazaz et al. 2025, Section 5.1), and others.
+
+Examples:
+    >>> from lhm_helpers.pooling import checks
+    >>> path = lhm.example("pooling") / "visits.csv"
+    >>> cohort = lhm.read_cohort(path, id="id", study="cohort", age="age")
+    >>> cohort = cohort.take(range(0, len(cohort.people), 8))
+    >>> fit = lhm.fit_pooled(cohort, ["sbp", "dbp"], breaks=[], cohort_effects=False, jobs=1)
+    >>> quantiles, ratios = checks.error_checks(fit, draws=5)
+    >>> checks.marker_correlations(fit, draws=5)["when"].tolist()
+    ['same age', 'different ages']
+    >>> list(checks.study_correlations(fit, draws=5))
+    ['marker', 'first', 'second', 'observed', 'p']
+    >>> checks.nested_r_hat(fit, 2, 2, lead=5, warm_up=5, kept=5, jobs=1).index[0]
+    'fixed'
+"""
 
 from collections.abc import Iterator
 from itertools import combinations
@@ -18,13 +33,19 @@ from lhm_helpers.tasks import Store
 
 
 def residuals(fit: PooledFit, draws: int, seed: int = 0) -> Iterator[np.ndarray]:
-    """For each draw, the observed and the replicated standardised errors, by visit and marker."""
+    """For each draw, the observed and the replicated standardised errors, by visit and marker.
+
+    Yields:
+        An array of those two, with NaN where nothing was measured.
+    """
     model, rng = fit.model, np.random.default_rng(seed)
     data, window = fit.scaling.arrays(model, fit.sample.cohort), model.window(fit.ages)
     slot = data.slot[np.argsort(data.rows)]
     for state in with_people(model, data, fit.population_draws(draws), rng):
         scale, mean = (each.T[window] for each in model.skew(state.sd, state.shape))
-        observed = Sampler(model, data, rng).errors(state)[slot] - mean * model.as_published
+        observed = Sampler(model, data, rng).errors(state)[slot]
+        if model.as_published:
+            observed -= mean
         replicated = scale * skew_normal(state.shape, slot.shape, rng) - mean
         yield np.where(slot < 0, np.nan, [observed, replicated]) / state.sd.T[window]
 
@@ -45,11 +66,17 @@ def _moments(errors: np.ndarray, group: np.ndarray, groups: int) -> tuple[np.nda
     return mean, square - mean**2
 
 
-def error_checks(fit: PooledFit, draws: int = 50) -> tuple[pd.DataFrame, pd.DataFrame]:
+def error_checks(
+    fit: PooledFit, draws: int = 50, seed: int = 0
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Quantiles of the observed and replicated errors, and the ratio of their variances.
 
     The ratio is by age window, as in the paper, and by study. Each window has a scale of its own,
     so only the ratio by study can stray far from one.
+
+    Returns:
+        The `observed` and `replicated` quantile for each `marker` and `share`. Then the `ratio`,
+        with `lower` and `upper` (95%), for each `marker`, `by` and `group`.
     """
     shares = np.array([0.002, 0.005, 0.01, 0.02, *np.arange(0.05, 0.5, 0.05)])
     shares = np.concatenate([shares, [0.5], 1 - shares[::-1]])
@@ -58,7 +85,7 @@ def error_checks(fit: PooledFit, draws: int = 50) -> tuple[pd.DataFrame, pd.Data
         "study": (_studies(fit), list(fit.scaling.studies)),
     }
     quantiles, ratios = [], []
-    for errors in residuals(fit, draws):
+    for errors in residuals(fit, draws, seed):
         for marker, both in zip(fit.scaling.markers, errors.transpose(2, 0, 1), strict=True):
             observed, replicated = np.nanquantile(both, shares, axis=1).T
             each = {"share": shares, "observed": observed, "replicated": replicated}
@@ -93,11 +120,14 @@ def _probabilities(
     return pd.DataFrame(labels, columns=names).assign(observed=observed.mean(axis=0), p=p)
 
 
-def marker_correlations(fit: PooledFit, draws: int = 100) -> pd.DataFrame:
+def marker_correlations(fit: PooledFit, draws: int = 100, seed: int = 0) -> pd.DataFrame:
     """For two markers' errors: their correlation, and the chance that a replicate's is as high.
 
     `when` is "same age", or "different ages" for one visit and the person's next. The paper's
     Table 2 uses a fit without cohort effects.
+
+    Returns:
+        The `observed` correlation and that chance, `p`, for each `first`, `second` and `when`.
     """
     names, pairs = fit.scaling.markers, list(combinations(range(fit.model.markers), 2))
     earlier = np.flatnonzero(np.diff(fit.sample.person) == 0)
@@ -109,7 +139,7 @@ def marker_correlations(fit: PooledFit, draws: int = 100) -> pd.DataFrame:
             for a, b in pairs
             for first, second in [(every, every), (before, after)]
         ]
-        for errors in residuals(fit, draws)
+        for errors in residuals(fit, draws, seed)
     ]
     labels = [
         (names[a], names[b], when) for a, b in pairs for when in ("same age", "different ages")
@@ -117,18 +147,19 @@ def marker_correlations(fit: PooledFit, draws: int = 100) -> pd.DataFrame:
     return _probabilities(labels, ["first", "second", "when"], each)
 
 
-def study_correlations(fit: PooledFit, draws: int = 100) -> pd.DataFrame:
+def study_correlations(fit: PooledFit, draws: int = 100, seed: int = 0) -> pd.DataFrame:
     """The same, for two studies' mean errors across the age windows, if they share three or more.
 
     The paper's Table 3 uses a fit without person effects.
+
+    Returns:
+        The `observed` correlation and its `p`, for each `marker`, `first` study and `second`.
     """
     model, studies = fit.model, fit.scaling.studies
-    cell, pairs = (
-        _studies(fit) * model.windows + model.window(fit.ages),
-        list(combinations(range(model.cohorts), 2)),
-    )
+    cell = _studies(fit) * model.windows + model.window(fit.ages)
+    pairs = list(combinations(range(model.cohorts), 2))
     each = []
-    for errors in residuals(fit, draws):
+    for errors in residuals(fit, draws, seed):
         means = [
             _moments(both, cell, model.cohorts * model.windows)[0]
             for both in errors.transpose(2, 0, 1)
@@ -147,16 +178,24 @@ def nested_r_hat(
     lead: int = 100,
     warm_up: int = 50,
     kept: int = 20,
+    seed: int = 0,
+    jobs: int | None = None,
     store: Store = None,
 ) -> pd.Series:
     """The nested R-hat (Margossian et al. 2022) of every parameter, from new superchains.
 
     Each of the `groups` runs `lead` sweeps from a cold start, and then splits into `each` chains.
+    Those discard `warm_up` sweeps, and make `kept` more.
+
+    Returns:
+        A value for each parameter, indexed by the name of its variable in `fit.idata`.
     """
     if kept < 4 or min(groups, each) < 2:
         raise InputError("Nested R-hat needs two superchains of two chains, and four kept draws.")
     data = fit.scaling.arrays(fit.model, fit.sample.cohort)
-    draws = chains.superchains(fit.model, data, groups, each, lead, warm_up, kept, 0, None, store)
+    draws = chains.superchains(
+        fit.model, data, groups, each, lead, warm_up, kept, seed, jobs, store
+    )
     ids, values = np.repeat(np.arange(groups), each), {}
     for name, variable in reported(fit.model, fit.scaling, draws).data_vars.items():
         flat = variable.to_numpy().reshape(groups * each, kept, -1)

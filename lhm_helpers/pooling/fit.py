@@ -94,7 +94,7 @@ def prepare(
         cohort_effects=cohort_effects,
         priors=priors or Priors(),
     )
-    size = model.markers * (model.fixed + model.cohorts * (model.windows + 2) * cohort_effects)
+    size = model.markers * (model.fixed + model.cohort_columns * (model.windows + 2))
     if size > MOST_COEFFICIENTS:
         raise InputError(
             f"This model has {size:,} fixed and cohort effects, and the limit is "
@@ -117,7 +117,7 @@ def fit_pooled(
     check_units: bool = True,
     priors: Priors | None = None,
     most_sweeps: int = 6000,
-    seed: int = 0,
+    seed: int | np.random.Generator = 0,
     jobs: int | None = None,
     store: Store = None,
 ) -> PooledFit:
@@ -128,6 +128,7 @@ def fit_pooled(
 
     Args:
         cohort: It needs an id, a study and an age.
+        markers: The columns to model, which must be continuous.
         covariates: Terms that act on each marker's level, and on its slope in every age window.
             They must not change between a person's visits.
         trends: Terms that act on the level and the overall slope only, such as year of birth.
@@ -138,9 +139,22 @@ def fit_pooled(
         person_effects: False leaves out people's own levels and slopes.
         cohort_effects: False leaves out the studies' effects.
         check_units: Refuse a marker that seems to be in other units in one study.
+        priors: By default, `lhm_helpers.pooling.model.Priors()`.
         most_sweeps: Give up after this many sweeps of each chain.
+        seed: Fixes the draws, however many cores are used.
         jobs: How many cores to use. By default, all.
         store: A folder in which each round of sweeps is kept, so that a killed run resumes.
+
+    Returns:
+        A `PooledFit`. If the chains never agree it has no estimates, and its `status` says why.
+
+    Examples:
+        >>> path = lhm.example("pooling") / "visits.csv"
+        >>> cohort = lhm.read_cohort(path, id="id", study="cohort", age="age")
+        >>> cohort = cohort.take(range(0, len(cohort.people), 8))
+        >>> fit = lhm.fit_pooled(cohort, "sbp", breaks=[], cohort_effects=False, jobs=1)
+        >>> fit.summary()["term"].tolist()[:2]
+        ['Intercept', 'age']
     """
     if most_sweeps < chains.WARM_UP + 10:
         raise InputError(
@@ -150,6 +164,8 @@ def fit_pooled(
         cohort, markers, covariates, trends, breaks, log, check_units, as_published=as_published,
         person_effects=person_effects, cohort_effects=cohort_effects, priors=priors,
     )  # fmt: skip
+    if isinstance(seed, np.random.Generator):
+        seed = int(seed.integers(2**31))
     data, due = scaling.arrays(model, sample.cohort), 0.0
     for sweeps, draws in chains.rounds(model, data, CHAINS, most_sweeps, seed, jobs, store):
         if sweeps < min(due, most_sweeps):
@@ -160,15 +176,15 @@ def fit_pooled(
             status = "ok"
             break
     else:
-        advice = (
-            " ".join(running_away(scaling, draws["shape"]))
-            or "Raise most_sweeps, or use fewer breaks."
-        )
+        causes = running_away(scaling, draws["shape"])
+        advice = " ".join(causes) if causes else "Raise most_sweeps, or use fewer breaks."
         status = (
             f"did not converge in {sweeps:,} sweeps: {diagnostics}, worst "
             f"in {diagnostics.worst}. {advice}"
         )
-    title = f"Pooled model of {', '.join(scaling.markers)}" + " (as published)" * as_published
+    title = f"Pooled model of {', '.join(scaling.markers)}"
+    if as_published:
+        title += " (as published)"
     fit = PooledFit(title, status, sample, idata, diagnostics, model, scaling, draws, sweeps)
     fit.warn()
     return fit

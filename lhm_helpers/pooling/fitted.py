@@ -20,7 +20,7 @@ from lhm_helpers.pooling.measurements import Scaling, study_labels
 from lhm_helpers.pooling.model import Model
 from lhm_helpers.sampled import SampledFit
 
-# Beyond this shape a skew-normal is nearly a half-normal, and can lean no further.
+# Beyond this shape a skew-normal is nearly a half-normal, and can be no more skewed.
 RUNAWAY = 6.0
 
 
@@ -36,10 +36,8 @@ def _pairs(names: Sequence[str]) -> list[str]:
 
 def reported(model: Model, scaling: Scaling, draws: Draws) -> xr.Dataset:
     """The population's parameters in the user's units, with slopes by the year."""
-    lead, terms = (
-        draws["shape"].shape[:2],
-        ["level", "age", *(f"age {w}" for w in model.window_names)],
-    )
+    lead = draws["shape"].shape[:2]
+    terms = ["level", "age", *(f"age {window}" for window in model.window_names)]
     sd, per_year = scaling.sd.astype("f4"), np.append(1, [0.1] * (len(terms) - 1)).astype("f4")
     every = draws["coefficients"] @ model.expansion.T.astype("f4")
     every = every.reshape(*lead, model.markers, -1, len(terms)) * per_year * sd[:, None, None]
@@ -51,7 +49,12 @@ def reported(model: Model, scaling: Scaling, draws: Draws) -> xr.Dataset:
     used[:, 2:] &= model.windows > 1
     for row, term in zip(*np.nonzero(used), strict=True):
         name = scaling.covariate_names[row]
-        names.append(name if term == 0 else terms[term] if row == 0 else f"{name}:{terms[term]}")
+        if term == 0:
+            names.append(name)
+        elif row == 0:
+            names.append(terms[term])
+        else:
+            names.append(f"{name}:{terms[term]}")
     variables: dict[str, Any] = {
         "fixed": (["marker", "term"], fixed[..., used]),
         "error_sd": (["marker", "window"], draws["sd"] * sd[:, None]),
@@ -82,19 +85,37 @@ def reported(model: Model, scaling: Scaling, draws: Draws) -> xr.Dataset:
 
 def running_away(scaling: Scaling, shape: np.ndarray) -> list[str]:
     """A sentence for each marker whose errors are more skewed than a skew-normal can follow."""
-    return [
-        f"The errors of {name!r} are as skewed as a skew-normal can be."
-        + " List it under `log`." * bool(name not in scaling.logged and value > 0)
-        for name, value in zip(scaling.markers, np.median(shape, axis=(0, 1)), strict=True)
-        if abs(value) > RUNAWAY
-    ]
+    sentences = []
+    for name, value in zip(scaling.markers, np.median(shape, axis=(0, 1)), strict=True):
+        if abs(value) > RUNAWAY:
+            sentence = f"The errors of {name!r} are as skewed as a skew-normal can be."
+            if value > 0 and name not in scaling.logged:
+                sentence += " List it under `log`."
+            sentences.append(sentence)
+    return sentences
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class PooledFit(SampledFit):
-    """`standard` holds the draws on the sampler's own scale, by chain.
+    """What `fit_pooled` returns.
 
-    `sweeps` is for each chain.
+    Attributes:
+        model: The age windows, the priors and the options.
+        scaling: How the cohort's columns were put on the sampler's scale.
+        standard: The draws on that scale, by chain.
+        sweeps: How many each chain made.
+
+    Examples:
+        >>> path = lhm.example("pooling") / "visits.csv"
+        >>> cohort = lhm.read_cohort(path, id="id", study="cohort", age="age")
+        >>> cohort = cohort.take(range(0, len(cohort.people), 8))
+        >>> fit = lhm.fit_pooled(cohort, "sbp", breaks=[], cohort_effects=False, jobs=1)
+        >>> fit.trajectories([50, 60])[["marker", "age", "observed"]]
+          marker   age  observed
+        0    sbp  50.0      True
+        1    sbp  60.0      True
+        >>> int(fit.impute(cohort, draws=2)["sbp"].isna().sum())
+        0
     """
 
     model: Model
@@ -111,11 +132,9 @@ class PooledFit(SampledFit):
             "person_sd": ["person sd, level", "person sd, slope"],
         }
         for m, marker in enumerate(self.scaling.markers):
-            rows += [
-                summary_rows(marker, t, self.draws(n)[:, m])
-                for n, t in labels.items()
-                if n in posterior
-            ]
+            for name, terms in labels.items():
+                if name in posterior:
+                    rows.append(summary_rows(marker, terms, self.draws(name)[:, m]))
         if self.model.person_effects:
             pairs = list(posterior["pair"].to_numpy())
             rows.append(summary_rows("person correlation", pairs, self.draws("person_correlation")))
@@ -125,11 +144,10 @@ class PooledFit(SampledFit):
         return f"{len(self.scaling.studies)} studies, {super()._counts()}"
 
     def _remarks(self) -> list[str]:
-        notes = [
-            f"Levels are at age {self.model.reference:g}"
-            + ", but fixed and study levels at age 0" * self.model.as_published
-            + ". Slopes are by the year, and a window's adds to the overall one."
-        ]
+        levels = f"Levels are at age {self.model.reference:g}"
+        if self.model.as_published:
+            levels += ", but fixed and study levels at age 0"
+        notes = [f"{levels}. Slopes are by the year, and a window's adds to the overall one."]
         if self.scaling.logged:
             notes.append(f"On the log scale: {', '.join(self.scaling.logged)}.")
         return notes + running_away(self.scaling, self.standard["shape"])
@@ -138,7 +156,11 @@ class PooledFit(SampledFit):
         return not self.converged or bool(running_away(self.scaling, self.standard["shape"]))
 
     def population_draws(self, count: int) -> Iterator[Draws]:
-        """Evenly spaced draws of the population's parameters, on the sampler's scale."""
+        """Evenly spaced draws of the population's parameters, on the sampler's scale.
+
+        Yields:
+            For each of `count` draws, an array for each name in `standard`.
+        """
         self.require_converged()
         chains, length = self.standard["shape"].shape[:2]
         for place in ((np.arange(count) + 0.5) / count * chains * length).astype(int):
@@ -159,21 +181,27 @@ class PooledFit(SampledFit):
         study: str | None = None,
         at: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
-        """Each marker's mean at each age, with a 95% interval: geometric for a logged marker.
+        """Each marker's mean at each age, which is geometric for a logged marker.
 
-        The people are like those of `study`, with its effects, or else like everyone, with none.
-        `at` fixes covariates. `observed` says whether such people were measured around that age.
+        Args:
+            ages: By default, every whole year that the studies cover.
+            study: Take people like this study's, with its effects. Otherwise they are like
+                everyone, with no study's effects.
+            at: Values at which to fix covariates.
+
+        Returns:
+            A row for each `marker` and `age`: `estimate`, `se`, `lower` and `upper` (95%), and
+            `observed`, which says whether such people were measured within 2.5 years of that age.
         """
         model, scaling, cohort, seen = self.model, self.scaling, self.sample.cohort, self.ages
-        grid = (
-            np.arange(np.ceil(seen.min()), seen.max() + 1e-9)
-            if ages is None
-            else np.array(as_list("ages", ages), float)
-        )
+        if ages is None:
+            grid = np.arange(np.ceil(seen.min()), seen.max() + 1e-9)
+        else:
+            grid = np.array(as_list("ages", ages), float)
         imputation.require_covered(grid, seen)
         people = people_at(cohort, scaling.columns, at)
         alike = member = np.ones(len(people), bool)
-        studies = np.zeros(model.cohorts * model.cohort_effects)
+        studies = np.zeros(model.cohort_columns)
         if study is not None:
             code = scaling.study_codes([str(study)])[0]
             alike = member = scaling.study_codes(study_labels(cohort)) == code
@@ -185,8 +213,11 @@ class PooledFit(SampledFit):
         design = np.kron(features, model.basis(grid)) @ model.expansion
         curves = []
         for draw in self.population_draws(1000):
-            offset = model.skew(draw["sd"], draw["shape"])[1].T[model.window(grid)]
-            curves.append(design @ draw["coefficients"].T + model.as_published * offset)
+            curve = design @ draw["coefficients"].T
+            if model.as_published:
+                # The published errors are not centred, so their mean is part of the marker's.
+                curve += model.skew(draw["sd"], draw["shape"])[1].T[model.window(grid)]
+            curves.append(curve)
         numbers = describe_draws(scaling.original(np.array(curves)).mT.reshape(len(curves), -1))
         measured = ~np.isnan(scaling.standard(cohort)) & alike[cohort.person, None]
         spans = [np.sort(np.append(seen[column], [-np.inf, np.inf])) for column in measured.T]
@@ -213,9 +244,14 @@ class PooledFit(SampledFit):
 
         Args:
             cohort: The fitted cohort, or other people from the same studies.
+            draws: How many imputations to make.
             ages: Add a row at each of these ages for everyone who has none, marked in `added`.
             limits: A marker's least and greatest possible values. One that was never negative in
                 the fit is kept above zero.
+            seed: Fixes the imputations.
+
+        Returns:
+            The cohort's visit rows, repeated for each imputation and numbered from 1 in `draw`.
         """
         ages = as_list("ages", ages)
         imputation.check_request(cohort, draws, ages)

@@ -13,7 +13,7 @@ from lhm_helpers.cohort.covariates import lacking
 from lhm_helpers.cohort.sample import Sample
 from lhm_helpers.errors import InputError, require_choice
 from lhm_helpers.pooling.chains import Draws
-from lhm_helpers.pooling.kernel import Arrays
+from lhm_helpers.pooling.kernels.people import Arrays
 from lhm_helpers.pooling.measurements import Scaling, marker_values
 from lhm_helpers.pooling.model import Model
 from lhm_helpers.pooling.sweep import Sampler, State
@@ -35,7 +35,7 @@ def check_request(cohort: Cohort, draws: int, ages: Sequence[float]) -> None:
     require_roles(cohort, "Imputation", "id", "study")
     if not 1 <= draws <= MOST_DRAWS:
         raise InputError(f"draws must be from 1 to {MOST_DRAWS:,}, not {draws}.")
-    for name in ["draw", *["added"] * bool(len(ages))]:
+    for name in ["draw", "added"] if len(ages) else ["draw"]:
         if name in cohort.visits:
             raise InputError(f"The imputed data has a column {name!r} of its own. Rename yours.")
     if (len(cohort.person) + len(ages) * len(cohort.people)) * draws > MOST_ROWS:
@@ -47,11 +47,11 @@ def bounds(
 ) -> np.ndarray:
     """Each marker's least and greatest value, in two rows, on the standardised scale."""
     values = marker_values(fitted, scaling.markers, ())
-    ends = np.array(
-        [np.where(np.nanmin(values, axis=0) >= 0, 0, -np.inf), np.full(values.shape[1], np.inf)]
-    )
+    ends = np.array([[-np.inf], [np.inf]]).repeat(len(scaling.markers), axis=1)
+    ends[0, np.nanmin(values, axis=0) >= 0] = 0
     for name, (least, most) in limits.items():
-        low, high = -np.inf if least is None else least, np.inf if most is None else most
+        low = -np.inf if least is None else least
+        high = np.inf if most is None else most
         require_choice("limits", name, scaling.markers)
         m = scaling.markers.index(name)
         if not low <= np.nanmin(values[:, m]) <= np.nanmax(values[:, m]) <= high:
@@ -75,18 +75,21 @@ def with_people(
     sampler, effects = Sampler(model, data, rng), np.zeros((len(data.people), 2 * model.markers))
     for number, draw in enumerate(population):
         state = State(**draw, effects=effects, steps=np.empty(0))
-        turns = int(min(4 + 1.5 * (state.shape**2).max(), 150)) * (1 if number else 3)
-        for _ in range(turns * model.person_effects):
-            sampler.people_only(state)
+        turns = int(min(4 + 1.5 * (state.shape**2).max(), 150))
+        if number == 0:
+            # The first draw starts from effects of zero, and each later one from the last.
+            turns *= 3
+        if model.person_effects:
+            for _ in range(turns):
+                sampler.people_only(state)
         effects = state.effects
         yield state
 
 
 def skew_normal(shape: np.ndarray, size: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """Draws with location 0 and scale 1."""
-    return (shape * np.abs(rng.standard_normal(size)) + rng.standard_normal(size)) / np.hypot(
-        1, shape
-    )
+    half_normal = np.abs(rng.standard_normal(size))
+    return (shape * half_normal + rng.standard_normal(size)) / np.hypot(1, shape)
 
 
 def _with_ages(
@@ -102,9 +105,10 @@ def _with_ages(
     lasting = [*map(cohort.heading, scaling.columns), *roles.values()]
     rows = cohort.visits.iloc[first][list(dict.fromkeys(lasting))]
     for heading in {roles[role] for role in ("time", "age") if role in roles}:
-        rows[heading] = (
-            new_age if heading == roles.get("age") else rows[heading] + (new_age - age[first])
-        )
+        if heading == roles.get("age"):
+            rows[heading] = new_age
+        else:
+            rows[heading] += new_age - age[first]
     person, age = np.append(cohort.person, person).astype(int), np.append(age, new_age)
     order = np.lexsort([age, person])
     visits = pd.concat([cohort.visits, rows] if len(rows) else [cohort.visits]).iloc[order]
@@ -142,13 +146,14 @@ def impute(
         curves = model.curves(state.coefficients, data.features)
         scale, mean = (each[marker, window] for each in model.skew(state.sd, state.shape))
         centre = sum(local[:, k] * curves[group, column + k, marker] for k in range(2))
-        centre += state.effects[place, marker] - mean * (not model.as_published)
+        centre += state.effects[place, marker] - (0 if model.as_published else mean)
         centre += model.decades(age) * state.effects[place, model.markers + marker]
         drawn = centre + scale * skew_normal(state.shape[marker], marker.shape, rng)
         if (out := (drawn < low) | (drawn > high)).any():
-            law = skewnorm(state.shape[marker[out]], centre[out], scale[out])
-            again = law.ppf(rng.uniform(law.cdf(low[out]), law.cdf(high[out])))
-            # Where the whole law lies outside the limits, the nearest possible value is left.
+            distribution = skewnorm(state.shape[marker[out]], centre[out], scale[out])
+            below, above = distribution.cdf(low[out]), distribution.cdf(high[out])
+            again = distribution.ppf(rng.uniform(below, above))
+            # Where all of it lies outside the limits, the nearest possible value is left.
             drawn[out] = np.where(np.isfinite(again), again, drawn[out]).clip(low[out], high[out])
         standard = np.zeros((len(usable.rows), model.markers))
         standard[visit, marker] = drawn
@@ -156,5 +161,7 @@ def impute(
         values[usable.rows[visit], marker] = scaling.original(standard)[visit, marker]
         frame = cohort.visits.copy(deep=False)
         frame[headings] = values
-        frames.append(frame.assign(**({"added": added} if len(ages) else {}), draw=number))
+        if len(ages):
+            frame["added"] = added
+        frames.append(frame.assign(draw=number))
     return pd.concat(frames, ignore_index=True)

@@ -13,7 +13,7 @@ from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.covariates import baseline_design, baseline_frame
 from lhm_helpers.cohort.design import Design, Terms, indicators, whitening
 from lhm_helpers.errors import InputError, suggestion
-from lhm_helpers.pooling.kernel import Arrays
+from lhm_helpers.pooling.kernels.people import Arrays
 from lhm_helpers.pooling.model import Model
 
 # Pounds to kilograms, 2.2, is the smallest change of unit that is common.
@@ -64,9 +64,9 @@ def check_units(cohort: Cohort, markers: Sequence[str]) -> None:
                 first, second = sizes.iloc[odd], sizes.iloc[other]
                 raise InputError(
                     f"{name!r} seems to be in other units in {first.name}: a typical value is "
-                    f"{first['size']:.3g} there, and {second['size']:.3g} "
-                    f"in {second.name}. Convert "
-                    "every study to one unit. If they already agree, set check_units to false."
+                    f"{first['size']:.3g} there, and {second['size']:.3g} in {second.name}. "
+                    "Convert every study to one unit. If they already agree, set check_units to "
+                    "false."
                 )
 
 
@@ -103,7 +103,7 @@ class Scaling:
         scale = np.where(indicators(x), 1, 2 * x.std(axis=0))
         to_features = np.diag(1 / scale)
         # 0/1 columns stay as they are, which keeps the sampler's sums sparse.
-        to_features[0, 1:] = (-x.mean(axis=0) / scale * ~indicators(x))[1:]
+        to_features[0, 1:] = np.where(indicators(x), 0, -x.mean(axis=0) / scale)[1:]
         return cls(
             tuple(markers),
             tuple(logged),

@@ -16,7 +16,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.linalg import block_diag, helmert
 
-from lhm_helpers.pooling.kernel import Arrays
+from lhm_helpers.pooling.kernels.people import Arrays
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,11 @@ class Priors:
             inverse-Wishart in the same way, around the identity.
         error: The scale of the half-normal prior on an error's sd.
         shape: The sd of the skew-normal shape.
+
+    Examples:
+        >>> from lhm_helpers.pooling.model import Priors
+        >>> Priors(coefficient=1.0).person
+        (0.5, 0.05)
     """
 
     coefficient: float = 2.0
@@ -73,6 +78,11 @@ class Model:
         return len(self.breaks) + 1
 
     @property
+    def cohort_columns(self) -> int:
+        """How many of a person's features mark their cohort."""
+        return self.cohorts if self.cohort_effects else 0
+
+    @property
     def window_names(self) -> list[str]:
         if not self.breaks:
             return ["all ages"]
@@ -103,7 +113,9 @@ class Model:
         """The first of each age's two local functions, and their values: its window's two ends."""
         window = self.window(age)
         along = (age - self._knots[window]) / np.diff(self._knots)[window]
-        return window * (1 + self.as_published), np.column_stack([1 - along, along])
+        # Windows that may jump do not share the function at their common end.
+        first = 2 * window if self.as_published else window
+        return first, np.column_stack([1 - along, along])
 
     @cached_property
     def to_local(self) -> np.ndarray:
@@ -120,7 +132,7 @@ class Model:
         whole = np.eye(self.windows + 2)
         constrained = block_diag(np.eye(2), helmert(self.windows).T)
         fixed = [constrained] * self.covariates + [whole[:, :2]] * self.trends
-        return fixed + [whole] * (self.cohorts * self.cohort_effects)
+        return fixed + [whole] * self.cohort_columns
 
     @cached_property
     def expansion(self) -> np.ndarray:
@@ -152,9 +164,7 @@ class Model:
 
     def features(self, covariates: np.ndarray, cohort: np.ndarray) -> np.ndarray:
         """A row for each person, from their covariates, intercept included, and their cohort."""
-        return np.hstack(
-            [covariates, np.eye(self.cohorts)[cohort, : self.cohorts * self.cohort_effects]]
-        )
+        return np.hstack([covariates, np.eye(self.cohorts)[cohort, : self.cohort_columns]])
 
     def arrays(
         self, person: np.ndarray, age: np.ndarray, y: np.ndarray, features: np.ndarray

@@ -22,15 +22,17 @@ def _inverse_wishart_root(name: str, scale: np.ndarray) -> pt.TensorVariable:
 def plain_model(model: Model, scaling: Scaling, cohort: Cohort) -> pm.Model:
     """One term for each measurement, and parameters for each person.
 
-    The arguments are a fit's `model`, `scaling` and `sample.cohort`. The variables `coefficients`,
-    `sigma`, `lambdas`, `tau`, `sd` and `shape` match those of its `standard` draws.
+    The arguments are a fit's `model`, `scaling` and `sample.cohort`.
+
+    Returns:
+        A PyMC model whose `coefficients`, `sigma`, `lambdas`, `tau`, `sd` and `shape` match the
+        fit's `standard` draws.
     """
     priors, markers, person = model.priors, model.markers, cohort.person
     age, y = age_at_visits(cohort, np.ones(len(person), bool)), scaling.standard(cohort)
     features = scaling.features(model, cohort)[person]
-    design = (features[:, :, None] * model.basis(age)[:, None]).reshape(
-        len(age), -1
-    ) @ model.expansion
+    terms = features[:, :, None] * model.basis(age)[:, None]
+    design = terms.reshape(len(age), -1) @ model.expansion
     visit, marker = np.nonzero(~np.isnan(y))
 
     with pm.Model() as plain:
@@ -55,8 +57,8 @@ def plain_model(model: Model, scaling: Scaling, cohort: Cohort) -> pm.Model:
 
         sd = pm.HalfNormal("sd", priors.error, shape=(markers, model.windows))
         shape = pm.Normal("shape", 0, priors.shape, shape=markers)
-        lean = (np.sqrt(2 / np.pi) * shape / pt.sqrt(1 + shape**2))[marker]
-        scale = sd[marker, model.window(age)[visit]] / pt.sqrt(1 - lean**2)
-        location = mean[visit, marker] - (0 if model.as_published else scale * lean)
+        unit_mean = (np.sqrt(2 / np.pi) * shape / pt.sqrt(1 + shape**2))[marker]
+        scale = sd[marker, model.window(age)[visit]] / pt.sqrt(1 - unit_mean**2)
+        location = mean[visit, marker] - (0 if model.as_published else scale * unit_mean)
         pm.SkewNormal("y", mu=location, sigma=scale, alpha=shape[marker], observed=y[visit, marker])
     return plain

@@ -11,10 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from lhm_helpers.pooling import kernel
+from lhm_helpers.pooling.kernels import covariance, people, skew_normal
 from lhm_helpers.pooling.model import Model
 
 _ERROR_STEPS, _SLICE_STEPS, _COHORT_STEPS = 3, 3, 2
+# The best rate for a random walk in one dimension.
+_TARGET_ACCEPTANCE = 0.44
 
 
 @dataclass
@@ -38,11 +40,11 @@ class State:
 POPULATION = ("coefficients", "sigma", "lambdas", "tau", "sd", "shape")
 
 
-def inverse_wishart(freedom: float, scale: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def inverse_wishart(df: float, scale: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A draw for each of a stack of scale matrices, by Bartlett's decomposition."""
     size = scale.shape[-1]
     lower = np.tril(rng.standard_normal(scale.shape), -1)
-    diagonal = np.sqrt(rng.chisquare(freedom - np.arange(size), scale.shape[:-1]))
+    diagonal = np.sqrt(rng.chisquare(df - np.arange(size), scale.shape[:-1]))
     root = np.linalg.cholesky(scale) @ np.linalg.inv(lower + diagonal[..., None] * np.eye(size)).mT
     return root @ root.mT
 
@@ -57,7 +59,7 @@ def _normal(precision: np.ndarray, linear: np.ndarray, rng: np.random.Generator)
 class Sampler:
     """A model with its data. Each method updates a state in place."""
 
-    def __init__(self, model: Model, data: kernel.Arrays, rng: np.random.Generator) -> None:
+    def __init__(self, model: Model, data: people.Arrays, rng: np.random.Generator) -> None:
         self.model, self.data, self.rng = model, data, rng
         self.counts = np.diff(data.cells)
         self.person_scale = np.repeat(model.priors.person, model.markers)
@@ -69,9 +71,8 @@ class Sampler:
         visit, marker = np.nonzero(self.data.slot >= 0)
         y = self.data.y[self.data.slot[visit, marker]]
         coefficients = np.zeros((markers, model.expansion.shape[1]))
-        coefficients[:, 0] = np.bincount(marker, y, markers) / np.maximum(
-            self.counts.sum(axis=1), 1
-        )
+        measured = np.maximum(self.counts.sum(axis=1), 1)
+        coefficients[:, 0] = np.bincount(marker, y, markers) / measured
         state = State(
             coefficients=coefficients,
             sigma=np.diag(self.person_scale * rng.lognormal(0, 0.5, 2 * markers)),
@@ -82,7 +83,7 @@ class Sampler:
             effects=np.zeros((len(self.data.people), 2 * markers)),
             steps=-np.log(np.column_stack([self.counts + 2, self.counts.sum(axis=1) / 60 + 2])) / 2,
         )
-        self._effects(state, *self._conditional(state, self.errors(state)))
+        self._update_effects(state, *self._conditional(state, self.errors(state)))
         state.shape = rng.normal(0, 1, markers)
         return state
 
@@ -90,16 +91,16 @@ class Sampler:
         """Update everything once. With `tuning`, the random walks' sizes adapt at that rate."""
         errors = self.errors(state)
         for _ in range(_ERROR_STEPS):
-            self._error_law(state, errors, tuning)
-        self._effects(state, *self._conditional(state, errors))
+            self._update_errors(state, errors, tuning)
+        self._update_effects(state, *self._conditional(state, errors))
 
     def people_only(self, state: State) -> None:
         """Update the person effects, with the population held fixed."""
-        self._people(state, *self._conditional(state, self.errors(state)))
+        self._update_people(state, *self._conditional(state, self.errors(state)))
 
     def errors(self, state: State) -> np.ndarray:
         curves = self.model.curves(state.coefficients, self.data.features)
-        return kernel.residuals(self.data, self.data.y, curves, state.effects)
+        return people.residuals(self.data, self.data.y, curves, state.effects)
 
     def _shift(self, mean: np.ndarray) -> np.ndarray:
         """What to add to an error to put its location at zero."""
@@ -108,12 +109,12 @@ class Sampler:
     def _conditional(self, state: State, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The measurements less fresh half-normals, and the precision of what is left."""
         scale, mean = self.model.skew(state.sd, state.shape)
-        y = kernel.remove_half_normals(
-            self.data, errors, self._shift(mean), scale, state.shape, self.rng
+        y = skew_normal.remove_half_normals(
+            self.data.y, self.data.cells, errors, self._shift(mean), scale, state.shape, self.rng
         )
         return y, (1 + state.shape[:, None] ** 2) / scale**2
 
-    def _error_law(self, state: State, errors: np.ndarray, tuning: float) -> None:
+    def _update_errors(self, state: State, errors: np.ndarray, tuning: float) -> None:
         """A Metropolis step for each sd, and then for each shape with the sds held fixed."""
         model, rng, priors = self.model, self.rng, self.model.priors
 
@@ -122,8 +123,8 @@ class Sampler:
         ) -> np.ndarray:
             scale, mean = model.skew(sd, shape)
             shift = self._shift(mean) + moved
-            loglik = kernel.skew_loglik(
-                errors, self.data.cells, shift, scale, shape, kernel.LOG_CDF
+            loglik = skew_normal.skew_loglik(
+                errors, self.data.cells, shift, scale, shape, skew_normal.LOG_CDF
             )
             return loglik + np.log(sd) - (sd / priors.error) ** 2 / 2
 
@@ -134,8 +135,8 @@ class Sampler:
         moves = np.exp(state.steps) * rng.standard_normal(state.steps.shape)
         sd = state.sd * np.exp(moves[:, :-1])
         before, after = target(state.sd, state.shape), target(sd, state.shape)
-        taken = after - before > -rng.exponential(size=sd.shape)
-        state.sd, before = np.where(taken, sd, state.sd), np.where(taken, after, before)
+        sd_taken = after - before > -rng.exponential(size=sd.shape)
+        state.sd, before = np.where(sd_taken, sd, state.sd), np.where(sd_taken, after, before)
 
         shape, moved = np.sinh(np.arcsinh(state.shape) + moves[:, -1]), np.zeros(model.markers)
         if model.as_published:
@@ -145,21 +146,23 @@ class Sampler:
         intercept = state.coefficients[:, 0]
         gain = (target(state.sd, shape, moved[:, None]) - before).sum(axis=1)
         gain += shape_prior(shape, intercept - moved) - shape_prior(state.shape, intercept)
-        leant = gain > -rng.exponential(size=len(gain))
-        state.shape = np.where(leant, shape, state.shape)
+        shape_taken = gain > -rng.exponential(size=len(gain))
+        state.shape = np.where(shape_taken, shape, state.shape)
         if model.as_published:
-            intercept -= moved * leant
-            errors += np.repeat(moved * leant, self.counts.sum(axis=1))
-        state.steps += tuning * (np.column_stack([taken, leant]) - 0.44)
+            moved = np.where(shape_taken, moved, 0)
+            intercept -= moved
+            errors += np.repeat(moved, self.counts.sum(axis=1))
+        state.steps += tuning * (np.column_stack([sd_taken, shape_taken]) - _TARGET_ACCEPTANCE)
 
-    def _effects(self, state: State, y: np.ndarray, weights: np.ndarray) -> None:
+    def _update_effects(self, state: State, y: np.ndarray, weights: np.ndarray) -> None:
         model = self.model
         precision, linear = self._collapsed(state, y, weights)
         state.coefficients = self._coefficients(state, precision, linear)
-        for _ in range(_COHORT_STEPS * model.cohort_effects):
-            self._cohort_law(state, precision, linear)
+        if model.cohort_effects:
+            for _ in range(_COHORT_STEPS):
+                self._update_cohort_covariance(state, precision, linear)
         if model.person_effects:
-            self._person_law(state, self._people(state, y, weights))
+            self._update_person_covariance(state, self._update_people(state, y, weights))
 
     def _collapsed(
         self, state: State, y: np.ndarray, weights: np.ndarray
@@ -168,7 +171,7 @@ class Sampler:
         model, markers = self.model, self.model.markers
         prior = np.linalg.inv(state.sigma) if model.person_effects else np.empty((0, 0))
         functions, count = len(model.to_local), len(model.blocks)
-        blocks, linear = kernel.collapse(self.data, y, weights, prior, functions)
+        blocks, linear = people.collapse(self.data, y, weights, prior, functions)
         later, earlier = np.tril_indices(count, -1)
         blocks[earlier, later] = blocks[later, earlier]
         local = blocks.reshape(count, count, functions, markers, functions, markers)
@@ -186,21 +189,20 @@ class Sampler:
         by_marker[marker, fixed, marker, fixed] += model.priors.coefficient**-2
         if model.cohort_effects:
             place = model.fixed + np.arange(width - model.fixed).reshape(model.cohorts, -1)
-            prior = (
-                np.linalg.inv(state.lambdas)[..., None]
-                / (state.tau @ model.kinds.T)[:, None, None] ** 2
-            )
+            tau = (state.tau @ model.kinds.T)[:, None, None]
+            prior = np.linalg.inv(state.lambdas)[..., None] / tau**2
             marker = marker[..., None, None]
             by_marker[marker, place[:, None], marker, place] += prior
         return _normal(whole, linear, self.rng).reshape(model.markers, width)
 
-    def _cohort_law(self, state: State, precision: np.ndarray, linear: np.ndarray) -> None:
+    def _update_cohort_covariance(
+        self, state: State, precision: np.ndarray, linear: np.ndarray
+    ) -> None:
         model, rng, kinds, cohorts = self.model, self.rng, self.model.kinds, self.model.cohorts
         effects = state.coefficients[:, model.fixed :].reshape(model.markers, cohorts, -1)
         unit = effects / (state.tau @ kinds.T)[:, None]
-        state.lambdas = inverse_wishart(
-            cohorts + 2 + len(kinds), np.eye(cohorts) + unit @ unit.mT, rng
-        )
+        scatter = np.eye(cohorts) + unit @ unit.mT
+        state.lambdas = inverse_wishart(cohorts + 2 + len(kinds), scatter, rng)
 
         # tau given the effects: propose from their likelihood, and accept by the prior.
         inverse = np.linalg.inv(state.lambdas)
@@ -210,9 +212,8 @@ class Sampler:
         state.tau = np.where(gain > -rng.exponential(size=tau.shape), tau, state.tau)
 
         # Only the product of tau squared and Lambda reaches the data: slide along it.
-        rate = np.trace(inverse, axis1=1, axis2=2) + ((state.tau / self.cohort_scale) ** 2).sum(
-            axis=1
-        )
+        rate = np.trace(inverse, axis1=1, axis2=2)
+        rate += ((state.tau / self.cohort_scale) ** 2).sum(axis=1)
         slide = rng.chisquare(cohorts * (cohorts + 2) + kinds.shape[1], model.markers) / rate
         state.lambdas /= slide[:, None, None]
         state.tau *= np.sqrt(slide)[:, None]
@@ -230,25 +231,25 @@ class Sampler:
         state.coefficients = (rest + columns @ signed).reshape(model.markers, -1)
         state.tau = np.abs(signed).reshape(state.tau.shape)
 
-    def _people(self, state: State, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def _update_people(self, state: State, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         curves = self.model.curves(state.coefficients, self.data.features)
-        left = kernel.residuals(self.data, y, curves, state.effects[:0])
-        sums = kernel.person_sums(self.data, left, weights)
-        state.effects = kernel.draw_people(sums, np.linalg.inv(state.sigma), self.rng)
+        left = people.residuals(self.data, y, curves, state.effects[:0])
+        sums = people.person_sums(self.data, left, weights)
+        state.effects = people.draw_people(sums, np.linalg.inv(state.sigma), self.rng)
         return sums
 
-    def _person_law(self, state: State, sums: np.ndarray) -> None:
-        rng, (people, size) = self.rng, state.effects.shape
+    def _update_person_covariance(self, state: State, sums: np.ndarray) -> None:
+        rng, (count, size) = self.rng, state.effects.shape
         scatter = np.diag(self.person_scale) + state.effects.T @ state.effects
-        root = np.linalg.cholesky(inverse_wishart(size + 2 + people, scatter, rng))
+        root = np.linalg.cholesky(inverse_wishart(size + 2 + count, scatter, rng))
 
         # Given each person's standard scores, a marker's two rows of the root are coefficients.
         scores = state.effects @ np.linalg.inv(root).T
-        level, both, slope = kernel.root_regression(sums, scores)
+        level, both, slope = covariance.root_regression(sums, scores)
         precision = np.block([[level, both], [both, slope]]) + np.eye(2 * size)
-        linear = (sums.reshape(people, -1)[:, -size:].T @ scores).reshape(2, -1, size)
+        linear = (sums.reshape(count, -1)[:, -size:].T @ scores).reshape(2, -1, size)
         half = np.linalg.inv(np.linalg.cholesky(precision))
         means = (np.hstack(linear)[:, None] @ half.mT @ half)[:, 0]
         noise = (rng.standard_normal((_SLICE_STEPS, len(means), 1, 2 * size)) @ half)[:, :, 0]
-        kernel.slice_roots(root, means, noise, size + 2.0, self.person_scale, rng)
+        covariance.slice_roots(root, means, noise, size + 2.0, self.person_scale, rng)
         state.effects, state.sigma = scores @ root.T, root @ root.T

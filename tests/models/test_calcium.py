@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import arviz as az
 import numpy as np
+import nutpie
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
@@ -46,13 +47,11 @@ def test_the_default_recovers_the_truth_and_reports_its_diagnostics(clinic, fit)
 
 
 def test_the_posterior_is_that_of_the_plain_pymc_model(clinic, fit):
-    import pymc as pm
-
-    with plain_model(fit.scans, fit.parts[0].onset.scaled()):
-        plain = pm.sample(
-            chains=4, nuts_sampler="nutpie", random_seed=0, progressbar=False, quiet=True
-        )
-    for name in ("onset_mean", "doubling_time_mean", "doubling_time_log_sd", "noise"):
+    names = ["onset_mean", "doubling_time_mean", "doubling_time_log_sd", "noise"]
+    model = plain_model(fit.scans, fit.parts[0].onset.scaled())
+    compiled = nutpie.compile_pymc_model(model, var_names=names)
+    plain = nutpie.sample(compiled, chains=4, seed=0, save_warmup=False, progress_bar=False)
+    for name in names:
         theirs = plain["posterior"][name].to_numpy()
         # The plain model has no false zeros, which moves onset by about a tenth of an sd.
         assert fit.draws(name).mean() == pytest.approx(theirs.mean(), abs=0.3 * theirs.std()), name

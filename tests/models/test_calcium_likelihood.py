@@ -1,5 +1,7 @@
 """The calcium kernel against sums over a fine grid of each person's onset and doubling time."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ from scipy.special import expit, logit
 
 import lhm_helpers as lhm
 from lhm_helpers.calcium import kernel, priors
-from lhm_helpers.calcium.posterior import Likelihood
+from lhm_helpers.calcium.likelihood import Likelihood
 from lhm_helpers.calcium.scans import Covariates, Scans
 from lhm_helpers.cohort.design import Terms
 
@@ -24,21 +26,27 @@ HISTORIES = {
     "a zero after a positive": {60: 3, 63: 0, 66: 8},
 }
 ONSET, LOG_DOUBLING, SPREAD, SLOPE, MISS, NEVER = 0.2, -0.6, 0.9, 1.8, 0.02, 0.1
+ONSETS, MIDPOINTS = (np.arange(-7, 9, 0.004) + 0.002)[:, None], np.arange(-5, 6, 0.05)[None]
+
+
+@cache
+def onset_given_midpoint():
+    return stats.logistic.pdf(ONSETS, MIDPOINTS, 1 / SLOPE)
 
 
 def brute_force(model, history, pace_sd, noise):
     """The density of the scans, and the posterior mean and sd of onset and of ln d."""
-    t0 = (np.arange(-7, 9, 0.004) + 0.002)[:, None]
+    t0 = ONSETS
     log_d = LOG_DOUBLING + pace_sd * np.linspace(-7, 7, 281)
     joint = stats.norm.pdf(log_d, LOG_DOUBLING, pace_sd) * (log_d[1] - log_d[0]) * 0.004
     times, scores = (np.array(list(history)) - 50) / 10, np.array(list(history.values()))
     if model in (kernel.LOGIT, kernel.LINKED):
-        midpoint = t0.T if model == kernel.LOGIT else np.arange(-5, 6, 0.05)[None]
+        midpoint = t0.T if model == kernel.LOGIT else MIDPOINTS
         signs = np.where(scores > 0, 1, -1)[:, None]
         weights = expit(signs * SLOPE * (times[:, None] - midpoint)).prod(axis=0)
         weights *= stats.norm.pdf(midpoint[0], ONSET, SPREAD)
         if model == kernel.LINKED:
-            weights = stats.logistic.pdf(t0, midpoint, 1 / SLOPE) @ weights * 0.05
+            weights = onset_given_midpoint() @ weights * 0.05
         joint = joint * weights[:, None]
     elif model == kernel.GROWTH:
         joint = joint * stats.norm.pdf(t0, ONSET, SPREAD)
@@ -46,13 +54,14 @@ def brute_force(model, history, pace_sd, noise):
         joint = joint * stats.logistic.pdf(t0, ONSET, SPREAD * np.sqrt(3) / np.pi) * (1 - NEVER)
     for time, score in zip(times, scores, strict=True):
         if model == kernel.CENSORED:
-            joint = joint * np.where(t0 <= time, 1 - MISS if score else MISS, not score)
+            joint *= np.where(t0 <= time, 1 - MISS if score else MISS, not score)
         if score and model != kernel.LOGIT:
             curve = np.log(2) / np.exp(log_d) * (time - t0)
-            joint = joint * stats.norm.pdf(np.log(score), curve, noise)
-    share = joint / joint.sum()
-    means = [(share * each).sum() for each in (t0, log_d)]
-    sds = [np.sqrt((share * (e - m) ** 2).sum()) for e, m in zip((t0, log_d), means, strict=True)]
+            joint *= np.exp(-(((np.log(score) - curve) / noise) ** 2) / 2)
+            joint /= noise * np.sqrt(2 * np.pi)
+    margins = [(t0[:, 0], joint.sum(axis=1)), (log_d, joint.sum(axis=0))]
+    means = [np.average(values, weights=mass) for values, mass in margins]
+    sds = [np.sqrt(np.cov(values, aweights=mass, ddof=0)) for values, mass in margins]
     return joint.sum() + NEVER * (model == kernel.CENSORED and not scores.any()), means, sds
 
 

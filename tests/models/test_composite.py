@@ -2,6 +2,7 @@
 
 import arviz as az
 import numpy as np
+import nutpie
 import pandas as pd
 import pytest
 from scipy import stats
@@ -87,14 +88,12 @@ def test_the_covariances_of_people_and_visits_are_recovered():
 
 
 def test_the_published_posterior_is_that_of_the_row_by_row_model(tests):
-    import pymc as pm
-
     # Nobody is at the last level, so the climb to it leans on the prior and on its Jacobian.
     ours = fit_to(tests.head(250).replace({"exercise": {4: 3}}), as_published=True)
-    with plain_model(ours.problem):
-        theirs = pm.sample(
-            2000, chains=4, nuts_sampler="nutpie", random_seed=0, progressbar=False, quiet=True
-        )
+    compiled = nutpie.compile_pymc_model(plain_model(ours.problem))
+    theirs = nutpie.sample(
+        compiled, draws=2000, chains=4, seed=0, save_warmup=False, progress_bar=False
+    )
     steps = theirs["posterior"]["zeta_0"].mean(["chain", "draw"]).to_numpy()
     assert ours.draws("share")[:, -4:].mean(axis=0) == pytest.approx(steps, abs=0.025)
     theirs = theirs["posterior"]["coefficient"].to_numpy().reshape(8000, -1)
@@ -169,10 +168,10 @@ def test_new_people_are_scored_without_outcomes_and_never_without_a_predictor(fi
 
 def test_text_levels_follow_the_declared_order_and_not_the_alphabet(tests, fit):
     words = ["none", "rarely", "monthly", "weekly", "daily"]
-    worded = fit_to(
-        tests.assign(exercise=np.array(words)[tests["exercise"]]), ordinal={"exercise": words}
-    )
-    assert worded.summary()["estimate"].to_numpy() == pytest.approx(fit.summary()["estimate"])
+    cohort = read(tests.assign(exercise=np.array(words)[tests["exercise"]]))
+    worded = Problem.of(cohort, OUTCOMES, "age + female", {"exercise": words}, BETTER)
+    np.testing.assert_array_equal(worded.x, fit.problem.x)
+    assert worded.predictors.step_names == [f"exercise: {word}" for word in words[1:]]
 
 
 def test_gaps_are_filled_forward_then_backward_in_order_of_time():
@@ -221,7 +220,9 @@ def test_splines_categories_and_slopes_can_be_fitted(tests):
 def test_a_level_that_a_training_fold_lacks_is_still_predicted(tests):
     visits = tests.assign(exercise=tests["exercise"].clip(upper=3).mask(tests["id"] == 1, 4))
     problem = Problem.of(read(visits), OUTCOMES, "age", EXERCISE, BETTER)
-    fold, predictions = comparison.cross_validate(problem, {"One score": Settings()}, folds=2)
+    fold, predictions = comparison.cross_validate(
+        problem, {"One score": Settings()}, folds=2, jobs=1
+    )
     assert pd.Series(fold).groupby(problem.sample.person).nunique().max() == 1
     assert all(np.isfinite(each).all() for each in predictions.values())
     table = comparison.explained_variance(problem, fold, predictions).query("model == 'One score'")

@@ -109,25 +109,41 @@ def test_someone_without_a_covariate_stays_unfilled_and_an_unknown_study_is_refu
 
 def test_a_killed_fit_resumes_with_the_same_draws(women, tmp_path, monkeypatch):
     def run(**options):
-        with pytest.warns(lhm.FitWarning, match="did not converge in 200 sweeps"):
-            return lhm.fit_pooled(pooled(women), "sbp", most_sweeps=200, jobs=1, **options)
+        with pytest.warns(lhm.FitWarning, match="did not converge in 40 sweeps"):
+            return lhm.fit_pooled(pooled(women), "sbp", most_sweeps=40, jobs=1, **options)
 
-    monkeypatch.setattr(chains, "_MOST_IN_ROUND", 100)
+    # Two rounds, with a warm-up that runs into the second. The kill comes in its second chain.
+    monkeypatch.setattr(chains, "_MOST_IN_ROUND", 20)
+    monkeypatch.setattr(chains, "WARM_UP", 30)
     whole, sweep, done = run(), chains.Sampler.sweep, []
     assert whole.summary()["estimate"].isna().all()
 
     def counted(*arguments):
         done.append(1)
-        if len(done) == 550:
+        if len(done) == 110:
             raise KeyboardInterrupt
         sweep(*arguments)
 
     monkeypatch.setattr(chains.Sampler, "sweep", counted)
     with pytest.raises(KeyboardInterrupt):
-        lhm.fit_pooled(pooled(women), "sbp", most_sweeps=200, jobs=1, store=tmp_path)
+        lhm.fit_pooled(pooled(women), "sbp", most_sweeps=40, jobs=1, store=tmp_path)
     resumed = run(store=tmp_path)
-    assert len(done) == 550 + 301
+    assert len(done) == 110 + 61
     assert (resumed.standard["sigma"] == whole.standard["sigma"]).all()
+
+
+def test_a_generator_can_be_the_seed(women, monkeypatch):
+    def draws(seed):
+        with pytest.warns(lhm.FitWarning, match="did not converge"):
+            return lhm.fit_pooled(pooled(women), "sbp", most_sweeps=12, seed=seed, jobs=1).draws(
+                "shape"
+            )
+
+    monkeypatch.setattr(chains, "WARM_UP", 2)
+    rng = np.random.default_rng(0)
+    first, second, again = draws(rng), draws(rng), draws(np.random.default_rng(0))
+    assert (first == again).all()
+    assert (first != second).any()
 
 
 @pytest.mark.parametrize(("markers", "studies"), [(1, 2), (10, 2), (2, 20)])
@@ -149,7 +165,9 @@ def test_a_shape_that_runs_away_is_named(women):
     with pytest.warns(
         lhm.FitWarning, match="'sbp' are as skewed as a skew-normal can be. List it under `log`"
     ):
-        lhm.fit_pooled(pooled(skewed), "sbp", breaks=[], most_sweeps=300, jobs=1)
+        lhm.fit_pooled(
+            pooled(skewed), "sbp", breaks=[], cohort_effects=False, most_sweeps=300, jobs=1
+        )
 
 
 @pytest.mark.parametrize(
@@ -211,8 +229,7 @@ def summaries(estimates, errors):
 
 def test_rubins_rules_match_a_worked_example():
     # B = 1 and U = 2, so T = 2 + 4/3 and 0.4 of it is from imputing. The old df are 2 / 0.4^2 =
-    # 12.5,
-    # and the observed-data df are (11 / 13) 10 (1 - 0.4).
+    # 12.5, and the observed-data df are (11 / 13) 10 (1 - 0.4).
     row = lhm.combine_imputations(summaries([1, 2, 3], np.sqrt([1, 2, 3])), freedom=10).iloc[0]
     assert row[["estimate", "se", "missing_information"]].tolist() == pytest.approx(
         [2, np.sqrt(10 / 3), 0.4]

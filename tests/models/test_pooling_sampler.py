@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 
 from lhm_helpers.chapters.pooling import calibration
-from lhm_helpers.pooling import kernel
+from lhm_helpers.pooling.kernels import skew_normal
+from lhm_helpers.pooling.kernels.people import draw_people
 from lhm_helpers.pooling.model import Model
 from lhm_helpers.pooling.sweep import Sampler, inverse_wishart
 
@@ -52,7 +53,7 @@ def test_a_persons_effects_are_drawn_from_their_normal_posterior():
         prior
         + np.block([[np.diag(sums[0]), np.diag(sums[1])], [np.diag(sums[1]), np.diag(sums[2])]])
     )
-    draws = kernel.draw_people(np.tile(sums, (50_001, 1, 1)), prior, rng)
+    draws = draw_people(np.tile(sums, (50_001, 1, 1)), prior, rng)
     assert draws.mean(axis=0) == pytest.approx(covariance @ sums[3:].ravel(), abs=0.01)
     assert np.cov(draws.T) == pytest.approx(covariance, abs=0.006)
 
@@ -64,17 +65,17 @@ def test_errors_are_skew_normal_and_normal_without_their_half_normal(shape):
     data = Model(1, 1, (), 50.0).arrays(
         np.arange(count), np.full(count, 50.0), errors[:, None], np.ones((count, 2))
     )
-    law = np.zeros((1, 1)), np.full((1, 1), 2.0), np.array([shape])
+    parameters = np.zeros((1, 1)), np.full((1, 1), 2.0), np.array([shape])
     ours = (
-        kernel.skew_loglik(data.y, data.cells, *law, kernel.LOG_CDF).item()
+        skew_normal.skew_loglik(data.y, data.cells, *parameters, skew_normal.LOG_CDF).item()
         + count * np.log(2 / np.pi) / 2
     )
     assert ours == pytest.approx(stats.skewnorm.logpdf(errors, shape, 0, 2).sum(), abs=0.05)
-    left = kernel.remove_half_normals(data, data.y, *law, rng)
+    left = skew_normal.remove_half_normals(data.y, data.cells, data.y, *parameters, rng)
     assert stats.kstest(left * np.hypot(1, shape) / 2, "norm").pvalue > 0.001
 
 
-def test_inverse_wishart_draws_have_scipys_law():
+def test_inverse_wishart_draws_have_scipys_distribution():
     rng, scale = np.random.default_rng(0), np.array([[2.0, 0.5], [0.5, 1]])
     ours, theirs = (
         inverse_wishart(5, np.tile(scale, (5000, 1, 1)), rng),
@@ -97,7 +98,9 @@ def test_the_sampler_agrees_with_pymc_on_the_published_form():
     assert table["width_ratio"].median() == pytest.approx(1, abs=0.05)
 
 
-def test_ranks_of_the_truth_are_even_and_the_test_of_that_can_fail():
+def test_ranks_of_the_truth_are_even_and_the_test_of_that_can_fail(monkeypatch):
+    # Starting workers would cost more than they save.
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
     ranks = calibration.simulation_ranks(10, 0, None)
     assert stats.kstest((ranks.to_numpy().ravel() + 0.5) / 40, "uniform").pvalue > 0.001
     assert calibration.evenness(ranks // 5)["p"].max() < 0.01

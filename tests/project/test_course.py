@@ -38,4 +38,4 @@ def test_a_chapters_inputs_are_its_own_code_and_data():
     calcium = {path.as_posix().rpartition("/lhm_helpers/")[2] for path in publish.inputs("calcium")}
     assert {"calcium/kernel.py", "chapters/calcium/study.py", "cohort/reading/read.py"} <= calcium
     assert any(name.endswith("data_synthetic/calcium/scans.csv") for name in calcium)
-    assert not {"pooling/kernel.py", "joint/kernel.py", "composite/fit.py"} & calcium
+    assert not {"pooling/sweep.py", "joint/kernel.py", "composite/fit.py"} & calcium

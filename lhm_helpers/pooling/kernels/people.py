@@ -1,7 +1,7 @@
-"""The pooling sampler's passes over the data.
+"""Trajectories and people's effects: integrating the effects out, and drawing them.
 
-Each error is a half-normal plus a normal. Given the half-normals, a measurement is normal around
-its trajectory, with a precision that depends only on its marker and age window.
+Given the half-normal part of its error, a measurement is normal around its trajectory, with a
+precision that depends only on its marker and age window.
 
 A person's effects are ordered as every marker's level, then every marker's slope. Trajectories are
 written in a local basis, of which two neighbouring functions are not zero at any age.
@@ -12,18 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
-from scipy.special import log_ndtr
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": True}
 _compiled = njit(cache=True, nogil=True, **_OPTIONS)
 _inlined = njit(forceinline=True, **_OPTIONS)
 _BATCH = 32
-
-# The log of the normal distribution function, less its parabola on the left. Reading between these
-# points is right to 2e-6.
-_LOWEST, _HIGHEST, _PER_UNIT = -200.0, 8.0, 256.0
-_GRID = np.arange(_LOWEST, _HIGHEST + 2 / _PER_UNIT, 1 / _PER_UNIT)
-LOG_CDF = log_ndtr(_GRID) + np.minimum(_GRID, 0) ** 2 / 2
 
 
 class Arrays(NamedTuple):
@@ -55,70 +48,6 @@ class Arrays(NamedTuple):
     people: np.ndarray
     groups: np.ndarray
     features: np.ndarray
-
-
-@_compiled
-def skew_loglik(
-    errors: np.ndarray,
-    cells: np.ndarray,
-    shift: np.ndarray,
-    scale: np.ndarray,
-    shape: np.ndarray,
-    table: np.ndarray,
-) -> np.ndarray:
-    """By marker and window, the skew-normal log-likelihood of errors + shift, less a constant."""
-    result = np.empty(scale.shape)
-    for m in range(scale.shape[0]):
-        for p in range(scale.shape[1]):
-            these, total = errors[cells[m, p] : cells[m, p + 1]], 0.0
-            moved, inverse, lean = shift[m, p], 1 / scale[m, p], shape[m]
-            for k in range(len(these)):
-                z = (these[k] + moved) * inverse
-                x = lean * z
-                place = (min(max(x, _LOWEST), _HIGHEST) - _LOWEST) * _PER_UNIT
-                cell = np.uint32(place)
-                low, high = table[cell], table[cell + np.uint32(1)]
-                left = min(x, 0.0)
-                total += low + (high - low) * (place - cell) - 0.5 * (z * z + left * left)
-            result[m, p] = total + len(these) * math.log(inverse)
-    return result
-
-
-@_compiled
-def remove_half_normals(
-    data: Arrays,
-    errors: np.ndarray,
-    shift: np.ndarray,
-    scale: np.ndarray,
-    shape: np.ndarray,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """Draw each error's half-normal part, and return the measurements without it."""
-    y, cells = data.y, data.cells
-    result = np.empty(len(y))
-    for m in range(scale.shape[0]):
-        rest = 1 / math.sqrt(1 + shape[m] ** 2)
-        for p in range(scale.shape[1]):
-            moved, lean, size = (
-                shift[m, p],
-                shape[m] / scale[m, p],
-                scale[m, p] * shape[m] * rest**2,
-            )
-            for k in range(cells[m, p], cells[m, p + 1]):
-                # A standard normal above `floor`, by Robert's (1995) method when that is far out.
-                floor = -lean * (errors[k] + moved)
-                if floor < 0.2:
-                    x = rng.standard_normal()
-                    while (x if floor < 0 else abs(x)) < floor:
-                        x = rng.standard_normal()
-                    x = x if floor < 0 else abs(x)
-                else:
-                    rate = (floor + math.sqrt(floor * floor + 4)) / 2
-                    x = floor + rng.standard_exponential() / rate
-                    while 2 * rng.standard_exponential() < (x - rate) ** 2:
-                        x = floor + rng.standard_exponential() / rate
-                result[k] = y[k] + moved - size * (x - floor)
-    return result
 
 
 @_inlined
@@ -241,9 +170,8 @@ def collapse(
             for a in range(size):
                 total = 0.0
                 for m in range(markers):
-                    total += (
-                        own[lane, a, m] * sums[i, 3, m] + own[lane, a, markers + m] * sums[i, 4, m]
-                    )
+                    level, slope = sums[i, 3, m], sums[i, 4, m]
+                    total += own[lane, a, m] * level + own[lane, a, markers + m] * slope
                 mean[a] = total
             for base in range(low, high, markers):
                 for m in range(markers):
@@ -327,76 +255,3 @@ def draw_people(sums: np.ndarray, prior: np.ndarray, rng: np.random.Generator) -
                 x[a, i] *= lower[a, a, i]
                 effects[first + i, a] = x[a, i]
     return effects
-
-
-@_compiled
-def root_regression(sums: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """For the first three sums of each marker, totals with the scores' outer product."""
-    people, size = scores.shape
-    flat, outer = sums.reshape(people, -1), np.empty((256, size * size))
-    result = np.zeros((3 * sums.shape[2], size * size))
-    for first in range(0, people, len(outer)):
-        present = min(len(outer), people - first)
-        for i in range(present):
-            for a in range(size):
-                for b in range(size):
-                    outer[i, a * size + b] = scores[first + i, a] * scores[first + i, b]
-        result += flat[first : first + present, : len(result)].copy().T @ outer[:present]
-    return result.reshape(3, -1, size, size)
-
-
-@_compiled
-def _root_prior(root: np.ndarray, freedom: float, scale: np.ndarray) -> float:
-    """The log density of a square root, in any rotation, of an inverse-Wishart matrix."""
-    size = len(root)
-    work, log_det = np.zeros((size, 2 * size)), 0.0
-    for a in range(size):
-        work[a, size + a] = 1.0
-        for b in range(size):
-            for k in range(size):
-                work[a, b] += root[a, k] * root[b, k]
-    trace = 0.0
-    for k in range(size):
-        if work[k, k] < 1e-14:
-            return -1e300
-        log_det += math.log(work[k, k])
-        for b in range(size):
-            trace += scale[b] * work[k, size + b] ** 2 / work[k, k]
-        for a in range(k + 1, size):
-            factor = work[a, k] / work[k, k]
-            for b in range(2 * size):
-                work[a, b] -= factor * work[k, b]
-    return -(freedom + size) / 2 * log_det - trace / 2
-
-
-@_compiled
-def slice_roots(
-    root: np.ndarray,
-    means: np.ndarray,
-    noise: np.ndarray,
-    freedom: float,
-    scale: np.ndarray,
-    rng: np.random.Generator,
-) -> None:
-    """Move each marker's two rows of Sigma's root, by elliptical slice steps (Murray et al. 2010).
-
-    Their likelihood times a standard normal has these `means`, and `noise` holds centred draws
-    from it, by step and marker.
-    """
-    markers, size = len(means), len(root)
-    level = _root_prior(root, freedom, scale) + (root * root).sum() / 2
-    for step in range(len(noise)):
-        for m in range(markers):
-            start = np.concatenate((root[m], root[markers + m])) - means[m]
-            floor = level - rng.standard_exponential()
-            angle = high = 2 * math.pi * rng.random()
-            low = high - 2 * math.pi
-            while True:
-                for b in range(2 * size):
-                    moved = start[b] * math.cos(angle) + noise[step, m, b] * math.sin(angle)
-                    root[m + markers * (b // size), b % size] = means[m, b] + moved
-                level = _root_prior(root, freedom, scale) + (root * root).sum() / 2
-                if level > floor or high - low < 1e-9:
-                    break
-                low, high = (angle, high) if angle < 0 else (low, angle)
-                angle = low + (high - low) * rng.random()
