@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.design import Covariates, Design, Terms
 from lhm_helpers.errors import InputError
@@ -24,7 +23,7 @@ class Marker:
     def values(self, cohort: Cohort) -> np.ndarray:
         """The marker at each visit, NaN where it was not measured."""
         if self.expression is None:
-            return columns.numbers(cohort.column(self.name))
+            return cohort.numbers(self.name)
         inputs, complete = _inputs(cohort, self.expression.terms)
         values = np.full(len(complete), np.nan)
         values[complete] = self.expression.apply(inputs, len(inputs))[:, 0]

@@ -1,7 +1,7 @@
 """What may be said about a small group of people."""
 
 from collections.abc import Collection, Mapping
-from math import floor, log10
+from math import ceil, floor, log10
 
 import numpy as np
 import pandas as pd
@@ -97,7 +97,7 @@ def rounding_step(low: float, high: float) -> float:
 def rounded_inwards(low: float, high: float) -> tuple[float, float]:
     """A range whose ends are round numbers, and so not the values of the people at its ends."""
     step = rounding_step(low, high)
-    return float(np.ceil(low / step - 1e-9) * step), float(np.floor(high / step + 1e-9) * step)
+    return ceil(low / step - 1e-9) * step, floor(high / step + 1e-9) * step
 
 
 def shared_range(values: np.ndarray, person: np.ndarray) -> tuple[float, float]:

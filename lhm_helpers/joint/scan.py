@@ -144,6 +144,7 @@ def marker_names(cohort: Cohort, markers: str | Sequence[str]) -> list[str]:
     names = [markers] if isinstance(markers, str) else list(markers)
     if not names or len(set(map(cohort.heading, names))) < len(names):
         raise InputError("Name at least one marker, and each only once.")
+    cohort.refuse_codes(*names)
     return names
 
 

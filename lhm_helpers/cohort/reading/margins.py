@@ -23,6 +23,10 @@ def not_data(
             totals = words.isin(_TOTALS)
             totals |= words.isin(["sd", "min", "max"]) & totals.any()
             alone = ids.notna() & (filled < min(2, cells.shape[1]))
+            # A comma in a footnote spills it into a few more cells.
+            phrases, sparse = words.str.contains(" "), filled < cells.shape[1] / 2
+            if not phrases[~sparse].any():
+                alone |= phrases
             reasons[totals | alone] = "a note or a row of totals"
             reasons[words == str(ids.name).lower()] = "a repeated header"
     reasons.iloc[: _rows_of_units(cells)] = "a row of units"

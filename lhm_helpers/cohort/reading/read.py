@@ -70,7 +70,8 @@ def read_cohort(
     """Read and check a cohort. Every role is optional; each model says which it needs.
 
     Args:
-        data: A pandas or polars frame, or a CSV, Excel, Parquet, SAS, Stata or SPSS file, with one row a visit.
+        data: A pandas or polars frame, or a CSV, Excel, Parquet, SAS, Stata or SPSS file,
+            with one row a visit.
         subjects: A second table with one row a person, matched on `id`.
         id: The column that says who was measured. Without it each row is a person.
         time: When the visit took place, on the same clock as `event_time` and `entry`.
@@ -114,7 +115,7 @@ def read_cohort(
     Examples:
         >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
         >>> lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
-        Cohort of 2,000 people with ... visits and ... events
+        Cohort of 1,500 people with 6,522 visits and 627 events
     """
     given = dict(
         id=id, time=time, event_time=event_time, event=event, competing=competing,
