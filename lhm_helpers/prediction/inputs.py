@@ -146,7 +146,9 @@ def fitted_inputs(
         levels |= {design.terms.columns[name]: list(each) for name, each in design.levels.items()}
     logged = {use.column for use in used if use.kind == "log"}
 
-    inputs = {"time": Input(missing=cohort.missing.get(cohort.heading("time"), ()))}
+    clock = np.concatenate([cohort.time, cohort.people["event_time"]])
+    codes = cohort.missing.get(cohort.heading("time"), ())
+    inputs = {"time": Input(missing=codes, bounds=_bounds(clock))}
     for name in dict.fromkeys(name for name in names if name != "time"):
         column = cohort.column(name)
         is_text = columns.is_text(column)
@@ -168,12 +170,13 @@ def screened(cohort: Cohort, inputs: Inputs) -> tuple[Cohort, np.ndarray]:
     person's risk for as long as the model would be using it.
     """
     person, visits = cohort.person, {cohort.heading("time"): cohort.time}
-    reasons = np.full(len(person), "", object)
-    untimed = np.isnan(inputs["time"].read(cohort.column("time"))[0])
+    seek_codes = not isinstance(cohort, HeldOut)
+    times, faults = inputs["time"].read(cohort.column("time"), seek_codes)
+    untimed, reasons = np.isnan(times), np.append(faults, "")[latest_row(faults != "", person)]
     for name, known in inputs.items():
         if name == "time":
             continue
-        values, faults = known.read(cohort.column(name), not isinstance(cohort, HeldOut))
+        values, faults = known.read(cohort.column(name), seek_codes)
         recorded = (pd.notna(values) | (faults != "")) & ~untimed
         if known.reads == "first":
             rows = np.flatnonzero(recorded)

@@ -8,14 +8,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from lhm_helpers.cohort.cohort import Cohort
-from lhm_helpers.cohort.reading.read import read_cohort
-from lhm_helpers.errors import InputError
 from lhm_helpers.prediction.plots import plot_patient
 from lhm_helpers.report.claim import claim
 from lhm_helpers.report.folder import write_table
 from lhm_helpers.report.record import COMPLETE, new_record
 from lhm_helpers.report.style import use_style
 from lhm_helpers.saved.file import SavedModel, load_model
+from lhm_helpers.study.data import StudyData
+from lhm_helpers.study.new_visits import read_new_visits
 
 
 def patient_figure(model: SavedModel, person: Cohort, risks: pd.DataFrame) -> Figure:
@@ -35,23 +35,29 @@ def _draw(model: SavedModel, person: Cohort, risks: pd.DataFrame, path: Path) ->
 
 
 def predict_patients(
-    model_file: Path, visits: Path, out: Path, plots: int, overwrite: bool = False
+    model_file: Path,
+    visits: Path,
+    out: Path,
+    plots: int,
+    overwrite: bool = False,
+    study_file: Path | None = None,
+    **reading: str | None,
 ) -> pd.DataFrame:
     """Write each person's risk at each visit, and a figure for each of the first `plots` people."""
     model = load_model(model_file)
-    cohort = read_cohort(visits, **model.columns)  # type: ignore[arg-type]
-    if cohort.origin is not None:
-        raise InputError(
-            f"{visits.name} gives dates, but the model does not know what they count from. "
-            "Give each visit's time as a number, on the clock that the model was fitted on."
-        )
+    study = None if study_file is None else StudyData.load(study_file, of_any_chapter=True)
+    cohort = read_new_visits(visits, model, study, **reading)
     risks, keys = model.assess(cohort), cohort.keys
     position = cohort.people[keys].reset_index().merge(risks[keys], how="right")["index"].to_numpy()
     # Files are numbered, because an id may hold anything and may itself identify someone.
     risks["figure"] = [f"figures/person_{k + 1}.png" if k < plots else "" for k in position]
 
     inputs = {"model": model_file, "visits": visits}
-    record = new_record("predict", "book", {"horizon": model.horizon, "plots": plots}, inputs)
+    if study_file is not None:
+        inputs["study"] = study_file
+    given = {name: value for name, value in reading.items() if value is not None}
+    parameters = {"horizon": model.horizon, "plots": plots, **given}
+    record = new_record("predict", "book", parameters, inputs)
     with claim(out, record, overwrite, list(inputs.values())) as held:
         folder = held.draft.individual
         write_table(folder / "risks.csv", risks)

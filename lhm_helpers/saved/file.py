@@ -44,6 +44,7 @@ class _File(Stored):
     format: str = FORMAT
     format_version: int = FORMAT_VERSION
     columns: dict[Literal["id", "time", "study"], str]
+    origin: str | None = None
     horizon: float = Field(gt=0)
     thresholds: list[_Threshold] = Field(min_length=1)
     inputs: dict[str, Input]
@@ -57,6 +58,7 @@ class SavedModel(RiskModel):
 
     Attributes:
         columns: The `id` and `time` columns of the data that it was fitted to.
+        origin: What its times count from, if that data gave them as dates.
         horizon: How far ahead `assess` looks.
         thresholds: By landmark, the risk over `horizon` above which a person is at high risk.
         plausible: For each marker and numeric covariate, the range in which it gives a risk.
@@ -80,6 +82,7 @@ class SavedModel(RiskModel):
     model: MarkerModel
     inputs: Inputs
     columns: Mapping[str, str]
+    origin: str | None
     horizon: float
     thresholds: Mapping[float, float]
     plausible: Mapping[str, tuple[float, float]]
@@ -212,6 +215,7 @@ def save_model(
     roles = sample.cohort.roles
     file = _File(
         columns={role: roles[role] for role in ("id", "time", "study") if role in roles},
+        origin=sample.cohort.origin,
         horizon=horizon,
         thresholds=[_Threshold(landmark=t, risk=r) for t, r in zip(landmarks, limits, strict=True)],
         inputs=dict(rounding.inputs),
@@ -234,6 +238,7 @@ def _restore(content: dict[str, Any]) -> SavedModel:
         model=model,
         inputs=file.inputs,
         columns={str(role): name for role, name in file.columns.items()},
+        origin=file.origin,
         horizon=file.horizon,
         thresholds={each.landmark: each.risk for each in file.thresholds},
         plausible=file.plausible,

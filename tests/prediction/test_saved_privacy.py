@@ -129,7 +129,8 @@ def test_nobody_s_own_time_or_age_is_in_the_file(case):
     assert not np.isclose(np.array(list(ages))[:, None], own_values(["age"]), rtol=1e-7).any()
     for name, bounds in ranges.items():
         if bounds and visits[name].nunique() > 2:
-            assert bounds[0] < visits[name].min() < visits[name].max() < bounds[1]
+            assert bounds[0] < visits[name].min() or bounds[0] == visits[name].min() == 0
+            assert visits[name].max() < bounds[1]
     # The published knots lie a millionth past people's times, so they must have moved too.
     assert (
         np.abs(

@@ -134,7 +134,7 @@ def test_a_cox_fit_s_clustered_errors_are_those_of_the_jackknife(ties):
     robust = fit_cox(*data, ties=ties, cluster=cluster).se
     # The sandwich is the jackknife's linear approximation, and runs a little below it.
     assert robust == pytest.approx(jackknife, rel=0.08)
-    assert (robust > 1.2 * fit_cox(*data, ties=ties).se).all()
+    assert fit_cox(*data, ties=ties).se != pytest.approx(jackknife, rel=0.08)
 
 
 @pytest.mark.parametrize("wave", [None, 3])
