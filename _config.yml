@@ -21,9 +21,20 @@ sphinx:
       - sphinx_comments
       - sphinx_external_toc
       - sphinx.ext.intersphinx
+      - sphinx.ext.autodoc
+      - sphinx.ext.napoleon
       - sphinx_design
       - sphinx_book_theme
       - sphinx-mathjax-offline
+    add_module_names: false
+    autodoc_member_order: bysource
+    autodoc_typehints: none
+    copybutton_exclude: .linenos, .gp, .go
+    default_role: literal
+    napoleon_attr_annotations: false
+    napoleon_use_ivar: true
+    napoleon_use_rtype: false
+    toc_object_entries_show_parents: hide
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
     html_static_path: [book/static]

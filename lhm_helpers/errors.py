@@ -14,6 +14,13 @@ class InputError(ValueError):
 
     `str(error)` names the ids or cell values at fault on a second line. `error.reason` is the first
     line alone, and is the form that may go into a report.
+
+    Examples:
+        >>> try:
+        ...     lhm.example("calcum")
+        ... except lhm.InputError as error:
+        ...     print(error.reason)
+        The chapter cannot be 'calcum'. Did you mean 'calcium'?
     """
 
     def __init__(self, reason: str, examples: Iterable[object] = (), label: str = "Ids") -> None:
@@ -23,7 +30,14 @@ class InputError(ValueError):
 
 
 class FitWarning(UserWarning):
-    """A fit did not converge, or has something in its notes that needs attention."""
+    """A fit did not converge, or has something in its notes that needs attention.
+
+    Examples:
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="error", category=lhm.FitWarning):
+        ...     print("Here a doubtful fit raises an exception.")
+        Here a doubtful fit raises an exception.
+    """
 
 
 def without_fit_warnings() -> AbstractContextManager[Any]:

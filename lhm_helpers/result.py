@@ -15,11 +15,23 @@ from lhm_helpers.errors import FitWarning, InputError
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Result(ABC):
-    """A fitted model.
+    """What every fit has. It prints as its counts, its notes and its summary.
 
     Attributes:
         status: "ok", or why the fit did not converge.
         sample: The measurements and people that were used.
+
+    Examples:
+        >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
+        >>> cohort = lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
+        >>> fit = lhm.fit_joint(cohort, "y ~ time")
+        >>> fit.require_converged()
+        >>> fit.summary().columns.tolist()
+        ['part', 'term', 'estimate', 'se', 'lower', 'upper']
+        >>> bool(fit.row("association", "value")["lower"] > 0)
+        True
+        >>> int(fit.accounting()["rows"].sum())
+        0
     """
 
     title: str
@@ -45,10 +57,12 @@ class Result(ABC):
 
     @property
     def people(self) -> int:
+        """How many people were used."""
         return len(self.sample.people)
 
     @property
     def visits(self) -> int:
+        """How many visits were used."""
         return len(self.sample.person)
 
     @property
@@ -57,13 +71,19 @@ class Result(ABC):
         return self.sample.set_aside
 
     def accounting(self) -> pd.DataFrame:
-        """How many rows were set aside, for each reason."""
+        """Count what was set aside, in reading the cohort and for this fit.
+
+        Returns:
+            For each `table` and `reason`, the number of `rows` and of `people`.
+        """
         return count_set_aside(self.set_aside)
 
     def summary(self) -> pd.DataFrame:
-        """`part`, `term`, `estimate`, `se`, `lower` and `upper` (95%), in the user's units.
+        """The estimates, in the user's units.
 
-        A fit that did not converge has no estimates: every number is NaN.
+        Returns:
+            For each `part` and `term`: `estimate`, `se`, `lower` and `upper` (95%). If the fit did
+            not converge, every number is NaN.
         """
         table = self._estimates().copy()
         if not self.converged:
@@ -71,11 +91,19 @@ class Result(ABC):
         return table
 
     def row(self, part: str, term: str) -> pd.Series:
-        """One row of the summary."""
+        """Look up one row of the summary.
+
+        Returns:
+            Its `estimate`, `se`, `lower` and `upper`.
+        """
         return self.summary().set_index(["part", "term"]).loc[part, term]
 
     def require_converged(self) -> None:
-        """Refuse to go on from a fit that has no estimates."""
+        """Raise `InputError` if the fit has no estimates.
+
+        Returns:
+            Nothing.
+        """
         if not self.converged:
             raise InputError(f"{self.title}: {self.status}")
 
@@ -107,10 +135,12 @@ class Result(ABC):
         return "\n".join([*self._heading(), table] if self.converged else self._heading())
 
     def _repr_html_(self) -> str:
-        shown = self.summary()
-        table = shown.to_html(index=False, border=0, float_format="{:.4g}".format, max_rows=60)
+        table = ""
+        if self.converged:
+            shown = self.summary()
+            table = shown.to_html(index=False, border=0, float_format="{:.4g}".format, max_rows=60)
         heading = "<br>".join(map(html.escape, self._heading()))
-        return f'<div class="tex2jax_ignore"><p>{heading}</p>{table * self.converged}</div>'
+        return f'<div class="tex2jax_ignore"><p>{heading}</p>{table}</div>'
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -121,6 +151,7 @@ class Fit(Result):
 
     @property
     def events(self) -> int:
+        """How many of the people had the event."""
         return int((self.sample.status == EVENT).sum())
 
     def _counts(self) -> str:

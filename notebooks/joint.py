@@ -59,7 +59,6 @@ import numpy as np
 from lhm_helpers.chapters.joint import trials as joint_trials
 from lhm_helpers.chapters.joint.experiments import family_coverage
 from lhm_helpers.cohort.reading.read import standard_cohort
-from lhm_helpers.joint.cox import carry_forward_cox
 from lhm_helpers.synthetic import families
 from lhm_helpers.synthetic.one_marker import OneMarker
 from lhm_helpers.synthetic.process import Process
@@ -135,7 +134,7 @@ run.figure(
 )
 
 # %% tags=["book-only", "section:idea"]
-cox = carry_forward_cox(simple, "y", hazard="age + male")
+cox = lhm.fit_carry_forward_cox(simple, "y", hazard="age + male").row("association", "value")
 run.say(
     f"One unit of the marker truly multiplies the hazard by {np.exp(truth.value):.2f}.",
     f"The Cox model says {with_interval(*np.exp(cox[['estimate', 'lower', 'upper']]))},",
@@ -182,10 +181,11 @@ with pm.Model():
 
 # %% tags=["book-only", "section:idea", "hide-input"]
 posterior = az.summary(draws, var_names=["alpha"], ci_prob=0.95, round_to="none").iloc[0]
+carried = lhm.fit_carry_forward_cox(few, "y", "age + male").row("association", "value")
 run.say(
     f"The posterior log hazard ratio is {with_interval(*posterior[['mean', 'eti95_lb', 'eti95_ub']])},",
     f"with R-hat {posterior['r_hat']:.2f} and {int(draws.sample_stats['diverging'].sum())}",
-    f"divergences. Cox says {carry_forward_cox(few, 'y', 'age + male')['estimate']:.2f} for the",
+    f"divergences. Cox says {carried['estimate']:.2f} for the",
     f"same people, and the truth is {truth.value}.",
     ""
     if posterior["eti95_lb"] < truth.value < posterior["eti95_ub"]
@@ -605,7 +605,7 @@ in_r = public_data.pbc_reference("joint_value").query("part != 'log_baseline'")
 both = in_r.merge(fit.summary(), on=["part", "term"], suffixes=("_r", ""))
 run.show(tables.beside_r(both), "Log bilirubin and death in the PBC trial.")
 doubling = 2 ** fit.row("association", "value")[["estimate", "lower", "upper"]]
-cox = carry_forward_cox(pbc, "log_bili", "drug + age + female")
+cox = lhm.fit_carry_forward_cox(pbc, "log_bili", "drug + age + female").row("association", "value")
 run.say(
     f"Twice the bilirubin multiplies the hazard of death by {with_interval(*doubling)}.",
     f"A Cox model on the latest value says {2 ** cox['estimate']:.2f}.",
@@ -829,7 +829,8 @@ rows = []
 for sigma in (0.1, 0.8, 1.6):
     simulated = standard_cohort(OneMarker(sigma=sigma).simulate(run.rng("exercise 1")))
     joint = lhm.fit_joint(simulated, "y ~ time + age + male", "age + male")
-    pair = [carry_forward_cox(simulated, "y", "age + male"), joint.row("association", "value")]
+    carried = lhm.fit_carry_forward_cox(simulated, "y", "age + male")
+    pair = [each.row("association", "value") for each in (carried, joint)]
     rows.append([sigma, *intervals(pd.DataFrame(pair))])
 run.show(pd.DataFrame(rows, columns=["Error SD", "Cox", "Joint"]), "Log hazard ratios.")
 run.say("Error drags the Cox estimate towards zero. The joint model pays with a wider interval.")

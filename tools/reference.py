@@ -1,8 +1,6 @@
-"""The book's reference pages, written from the code's own signatures and docstrings."""
+"""The book's page of commands and study keys, written from their own help texts."""
 
 import inspect
-import re
-import textwrap
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,7 +8,6 @@ import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-import lhm_helpers
 from lhm_helpers.chapters import find_chapter
 from lhm_helpers.cli import app
 from lhm_helpers.study.data import Columns
@@ -23,6 +20,10 @@ def markdown_table(headings: list[str], rows: Iterable[Iterable[str]]) -> list[s
     return [
         "| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines
     ] + [""]
+
+
+def _code(value: object) -> str:
+    return f"`{value}`" if value else ""
 
 
 def _default(field: FieldInfo) -> str:
@@ -61,7 +62,7 @@ def commands_page() -> str:
             [
                 f"`{each.name.upper() if each in arguments else each.opts[0]}`",
                 each.help or "",
-                "required" if each.required else f"`{each.default}`" * bool(each.default),
+                "required" if each.required else _code(each.default),
             ]
             for each in command.params
         ]
@@ -93,77 +94,4 @@ def commands_page() -> str:
         }
         needs = ", ".join(f"`{role}`" for role in kind.needs) or "none"
         lines += [f"## Keys for `{chapter}`", "", f"Roles that it needs: {needs}.", "", *_keys(own)]
-    return "\n".join(lines)
-
-
-def _call(name: str, thing: Any) -> str:
-    signature = inspect.signature(thing)
-    bare = [
-        each.replace(annotation=each.empty)
-        for key, each in signature.parameters.items()
-        if key != "self"
-    ]
-    return f"{name}{signature.replace(parameters=bare, return_annotation=signature.empty)}"
-
-
-def _prose(thing: Any) -> list[str]:
-    """A docstring as Markdown, with its list of arguments or attributes as a table."""
-    whole, _, returned = (inspect.getdoc(thing) or "").partition("\nReturns:\n")
-    text, *listed = re.split(r"^(?:Args|Attributes):\n", whole, flags=re.MULTILINE)
-    lines = [text, ""]
-    for block in listed:
-        entries = re.findall(r"^    ([*\w][*\w, ]*): (.*(?:\n {8}.*)*)", block, re.MULTILINE)
-        lines += markdown_table(
-            ["Name", "Meaning"],
-            ([f"`{name}`", " ".join(meaning.split())] for name, meaning in entries),
-        )
-    return lines + [f"**Returns.** {' '.join(returned.split())}", ""] * bool(returned)
-
-
-def _members(kind: type, inherited: type = object) -> list[str]:
-    rows = []
-    for name, member in inspect.getmembers(kind):
-        if (
-            not name.startswith("_")
-            and not hasattr(inherited, name)
-            and (inspect.isfunction(member) or isinstance(member, property))
-            and inspect.getdoc(member)
-        ):
-            first = " ".join((inspect.getdoc(member) or "").split("\n\n")[0].split())
-            rows.append(
-                [f"`{name if isinstance(member, property) else _call(name, member)}`", first]
-            )
-    return markdown_table(["Member", "Meaning"], rows) if rows else []
-
-
-def api_page() -> str:
-    """Every public name, and what can be asked of each kind of fit."""
-    from lhm_helpers.calcium.fitted import CalciumFit
-    from lhm_helpers.composite.fit import CompositeFit
-    from lhm_helpers.joint.fitted import JointFit
-    from lhm_helpers.joint.process.fit import ProcessFit
-    from lhm_helpers.pooling.fitted import PooledFit
-    from lhm_helpers.result import Result
-    from lhm_helpers.stroke.fit import BackwardFit
-
-    lines = [
-        "# Python reference",
-        "",
-        "Each name is an attribute of `lhm_helpers`, which the book imports as `lhm`.",
-        "",
-    ]
-    for name in lhm_helpers.__all__:
-        thing = getattr(lhm_helpers, name)
-        lines += [f"## `{name}`", ""]
-        if inspect.isfunction(thing):
-            lines += [
-                "```text",
-                textwrap.fill(_call(name, thing), 76, subsequent_indent="    "),
-                "```",
-                "",
-            ]
-        lines += _prose(thing) + (_members(thing) if inspect.isclass(thing) else [])
-    lines += ["## What a fit gives", "", "### Every fit", "", *_members(Result)]
-    for kind in (JointFit, ProcessFit, BackwardFit, CalciumFit, CompositeFit, PooledFit):
-        lines += [f"### `{kind.__name__}`", "", *_members(kind, Result)]
     return "\n".join(lines)

@@ -1,7 +1,7 @@
 """Posterior predictive checks of a calcium fit.
 
 Examples:
-    >>> from lhm_helpers.calcium import checks
+    >>> checks = lhm.calcium.checks
     >>> scans = lhm.read_cohort(lhm.example("calcium") / "scans.csv", id="id", age="age")
     >>> fit = lhm.fit_calcium(scans.take(range(30)), "cac")
     >>> checks.predictive_checks(fit, draws=20)["feature"][0]

@@ -55,6 +55,10 @@ class CalciumFit(SampledFit):
         ['id', 'age', 'risk', 'lower', 'upper']
         >>> list(fit.percentiles([60], [50, 90]))
         ['age', 'percentile', 'score', 'lower', 'upper']
+        >>> fit.replicate(draws=5).shape == (5, fit.visits)
+        True
+        >>> len(fit.draws(next(iter(fit.idata["posterior"])), most=100))
+        100
     """
 
     model: str

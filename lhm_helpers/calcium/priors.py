@@ -34,11 +34,12 @@ class Priors:
             onset then takes the prior that b and `person` imply. Otherwise it is log-normal.
 
     Examples:
-        >>> from lhm_helpers.calcium.priors import Priors
-        >>> Priors(noise=0.5).onset
+        >>> lhm.calcium.Priors(noise=0.5).onset
         (0.5, 2.0)
-        >>> Priors.regularizing().published
+        >>> lhm.calcium.Priors.regularizing().published
         True
+        >>> lhm.calcium.Priors.simulation(sex=(0.5, 0.1), person=(1.0, 0.2)).person
+        (1.0, 0.2)
     """
 
     onset: tuple[float, float] = (0.5, 2.0)

@@ -1,10 +1,10 @@
 """The `lhm` command. Each command imports what it needs when it runs, so help is quick."""
 
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
+from lhm_helpers import __version__
 from lhm_helpers.cli.check import check
 from lhm_helpers.cli.init import init
 from lhm_helpers.cli.predict import predict
@@ -23,7 +23,7 @@ for command in (init, check, simulate, run, predict):
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        typer.echo(version("lhm-helpers"))
+        typer.echo(__version__)
         raise typer.Exit
 
 

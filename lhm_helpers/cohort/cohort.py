@@ -74,6 +74,20 @@ class Cohort:
         missing: For each column, the codes that were declared to mean missing.
         suspect: For some columns, values that look like codes for missing, but were declared
             neither missing nor real. No model is fitted to such a column.
+
+    Examples:
+        >>> import pandas as pd
+        >>> visits = {"Nr": ["a", "a", "b", "b"], "Year": [0, 2, 0, None], "male": [1, 1, 0, 0]}
+        >>> cohort = lhm.read_cohort(pd.DataFrame(visits), id="nr", time="year")
+        >>> cohort.accounting()[["reason", "rows"]]
+                  reason  rows
+        0  no visit time     1
+        >>> cohort.heading("time"), cohort.column("time").tolist()
+        ('Year', [0.0, 2.0, 0.0])
+        >>> cohort.constant("male").tolist()
+        [1.0, 0.0]
+        >>> cohort.with_column("month", 12 * cohort.time).take([0]).column("month").tolist()
+        [0.0, 24.0]
     """
 
     visits: pd.DataFrame
@@ -94,13 +108,21 @@ class Cohort:
         return [key for key in ("study", "id") if key in self.people]
 
     def heading(self, name: str) -> str:
-        """The column that a name means. `time` is always the time column."""
+        """Find a column in any letter case. `time` is always the time column.
+
+        Returns:
+            Its name in `visits`.
+        """
         if name == "time" and "time" in self.roles:
             return self.roles["time"]
         return columns.find_column(self.visits.columns, name, self.source)
 
     def column(self, name: str) -> pd.Series:
-        """A column of the visits."""
+        """Look a column up by a name that `heading` takes.
+
+        Returns:
+            Its cell at each visit.
+        """
         return self.visits[self.heading(name)]
 
     def refuse_codes(self, *names: str) -> None:
@@ -134,7 +156,11 @@ class Cohort:
         return self.column("time").to_numpy(float)
 
     def constant(self, name: str) -> pd.Series:
-        """A covariate's value for each person. One that changes within a person is refused."""
+        """Read a covariate that does not change. One that changes within a person is refused.
+
+        Returns:
+            Its value for each row of `people`.
+        """
         values, several = per_person(self.covariate(name), self.person)
         if len(several):
             raise InputError(
@@ -145,7 +171,11 @@ class Cohort:
         return values
 
     def with_column(self, name: str, values: ArrayLike) -> Self:
-        """A copy with one column of the visits added or replaced."""
+        """Add or replace a column of the visits.
+
+        Returns:
+            A new cohort.
+        """
         visits = self.visits.copy(deep=False)
         visits[name] = values
         return replace(self, visits=visits)
@@ -155,7 +185,11 @@ class Cohort:
         return replace(self, visits=self.visits[list(dict.fromkeys(map(self.heading, names)))])
 
     def take(self, people: np.ndarray) -> Self:
-        """The people at these positions. A position given twice makes two people."""
+        """Choose people by their positions. A position given twice makes two people.
+
+        Returns:
+            A new cohort.
+        """
         counts = np.bincount(self.person, minlength=len(self.people))
         person, rows = expand_runs((np.cumsum(counts) - counts)[people], counts[people])
         chosen = self.people.iloc[people].reset_index(drop=True)
@@ -182,7 +216,11 @@ class Cohort:
         )
 
     def accounting(self) -> pd.DataFrame:
-        """How many rows were set aside, for each reason."""
+        """Count what was set aside.
+
+        Returns:
+            For each `table` and `reason`, the number of `rows` and of `people`.
+        """
         return count_set_aside(self.set_aside)
 
     def __repr__(self) -> str:

@@ -1,7 +1,7 @@
 """The composite model beside one regression for each outcome, in and out of sample.
 
 Examples:
-    >>> from lhm_helpers.composite import comparison
+    >>> comparison = lhm.composite.comparison
     >>> cohort = lhm.read_cohort(lhm.example("composite") / "visits.csv", id="id", time="time")
     >>> cohort = cohort.take(range(100))
     >>> tests = ["cerad_total", "word_recall"]

@@ -63,11 +63,16 @@ class CompositeFit(SampledFit):
         >>> cohort = lhm.read_cohort(lhm.example("composite") / "visits.csv", id="id", time="time")
         >>> cohort = cohort.take(range(100))
         >>> tests = ["cerad_total", "word_recall"]
-        >>> fit = lhm.fit_composite(cohort, tests, "age + female", higher_is_better=True)
+        >>> ordinal = {"exercise": [0, 1, 2, 3, 4]}
+        >>> fit = lhm.fit_composite(cohort, tests, "age", ordinal=ordinal, higher_is_better=True)
         >>> fit.weights()["term"].tolist()
-        ['age', 'female']
+        ['age', 'exercise']
         >>> fit.coefficients().shape
         (4, 6)
+        >>> fit.levels()["level"].tolist()
+        ['0', '1', '2', '3', '4']
+        >>> fit.draws("loading", most=100).shape
+        (100, 2, 1)
         >>> list(fit.score(cohort))
         ['id', 'row', 'score', 'lower', 'upper']
         >>> list(fit.predict(cohort))

@@ -1,7 +1,6 @@
 """The usual alternative to a joint model, for comparison."""
 
 import numpy as np
-import pandas as pd
 
 from lhm_helpers.cohort.cohort import EVENT, ROLES, Cohort, require_roles
 from lhm_helpers.cohort.covariates import covariate_names, hazard_terms
@@ -21,7 +20,7 @@ def fit_carry_forward_cox(cohort: Cohort, marker: str, hazard: Covariates = None
     Examples:
         >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
         >>> cohort = lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
-        >>> fit_carry_forward_cox(cohort, "y", "age").summary()["part"].tolist()
+        >>> lhm.fit_carry_forward_cox(cohort, "y", "age").summary()["part"].tolist()
         ['association', 'hazard']
     """
     require_roles(cohort, "A Cox model", *ROLES)
@@ -49,18 +48,3 @@ def fit_carry_forward_cox(cohort: Cohort, marker: str, hazard: Covariates = None
     )
     fit.warn()
     return fit
-
-
-def carry_forward_cox(cohort: Cohort, marker: str, hazard: Covariates = None) -> pd.Series:
-    """The marker's row from `fit_carry_forward_cox`.
-
-    Returns:
-        Its log hazard ratio: `estimate`, `se`, `lower` and `upper` (95%).
-
-    Examples:
-        >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
-        >>> cohort = lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
-        >>> carry_forward_cox(cohort, "y").index.tolist()
-        ['estimate', 'se', 'lower', 'upper']
-    """
-    return fit_carry_forward_cox(cohort, marker, hazard).row("association", "value")

@@ -77,6 +77,8 @@ class SharedEffectsFit(MarkerFit):
         ['association', 'marker', 'hazard', 'variance']
         >>> bool(fit.hazard_ratios().loc[0, "lower"] > 1)
         True
+        >>> list(fit.standard_deviations())
+        ['intercept', 'slope']
     """
 
     def standard_deviations(self) -> dict[str, float]:
@@ -103,6 +105,13 @@ class JointFit(MarkerFit, PredictingFit):
         ['id', 'risk', 'lower', 'upper', 'status']
         >>> print(f"{fit.marginal_residuals()['residual'].std():.1f}")
         1.0
+        >>> print(f"{fit.cox_snell_residuals()['residual'].sum() / fit.events:.1f}")
+        1.0
+        >>> marginal, cox_snell = fit.plot_residuals()
+        >>> fit.risk_at_visits(cohort.take([0]), horizon=2).columns.tolist()
+        ['id', 'time', 'risk', 'lower', 'upper', 'status']
+        >>> list(fit.standard_deviations())
+        ['value', 'mean', 'area', 'slope']
     """
 
     baseline: Piecewise

@@ -54,7 +54,7 @@ class Uncertainty:
         return self.clusters is not None and self.clusters < FEW_CLUSTERS
 
     @property
-    def freedom(self) -> float:
+    def degrees_of_freedom(self) -> float:
         return np.inf if self.clusters is None else self.clusters - 1
 
     def se(self, jacobian: np.ndarray) -> np.ndarray:
@@ -70,12 +70,12 @@ class Uncertainty:
 
     def interval(self, estimate: np.ndarray, se: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The ends of 95% Wald intervals."""
-        reach = stdtrit(self.freedom, 0.975) * se
+        reach = stdtrit(self.degrees_of_freedom, 0.975) * se
         return estimate - reach, estimate + reach
 
     def p_value(self, estimate: np.ndarray, se: np.ndarray) -> np.ndarray:
         """Two-sided Wald tests of zero."""
-        return 2 * stdtr(self.freedom, -np.abs(estimate / se))
+        return 2 * stdtr(self.degrees_of_freedom, -np.abs(estimate / se))
 
 
 def jacobian(function: Callable[[np.ndarray], np.ndarray], point: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Posterior predictive checks of a pooled fit (Aghabazaz et al. 2025, Section 5.1), and others.
 
 Examples:
-    >>> from lhm_helpers.pooling import checks
+    >>> checks = lhm.pooling.checks
     >>> path = lhm.example("pooling") / "visits.csv"
     >>> cohort = lhm.read_cohort(path, id="id", study="cohort", age="age")
     >>> cohort = cohort.take(range(0, len(cohort.people), 8))

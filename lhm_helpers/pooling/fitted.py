@@ -116,6 +116,8 @@ class PooledFit(SampledFit):
         1    sbp  60.0      True
         >>> int(fit.impute(cohort, draws=2)["sbp"].isna().sum())
         0
+        >>> len(fit.draws("shape", most=100))
+        100
     """
 
     model: Model

@@ -33,8 +33,7 @@ class Priors:
         shape: The sd of the skew-normal shape.
 
     Examples:
-        >>> from lhm_helpers.pooling.model import Priors
-        >>> Priors(coefficient=1.0).person
+        >>> lhm.pooling.Priors(coefficient=1.0).person
         (0.5, 0.05)
     """
 

@@ -78,7 +78,7 @@ def cross_validate[S](
         >>> def learn(tau, train, test, rng):
         ...     model = lhm.fit_baseline_cox(train, ["y", "age"], tau)
         ...     return {"risk": model.predict_risk(test, 0, 5)["risk"].to_numpy()}
-        >>> cross_validate(learn, 10, cohort, folds=2, jobs=1)["risk"].shape
+        >>> lhm.cross_validate(learn, 10, cohort, folds=2, jobs=1)["risk"].shape
         (1, 1500)
     """
     require_roles(cohort, "Cross-validation", "event")

@@ -49,6 +49,8 @@ class Scorer:
         ['auc', 'brier', 'ratio']
         >>> scorer.classification(risk > scorer.youden(risk))["metric"].tolist()
         ['sensitivity', 'youden', 'specificity']
+        >>> scorer.roc(risk).columns.tolist()
+        ['threshold', 'sensitivity', 'specificity']
         >>> len(scorer.calibration(risk, groups=4))
         4
     """

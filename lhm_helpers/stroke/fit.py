@@ -47,6 +47,8 @@ class BackwardFit(Fit, PredictingFit):
         >>> risks = fit.predict_risk(cohort, landmark=3, horizon=3).dropna()
         >>> bool((risks["lower"] < risks["upper"]).all())
         True
+        >>> fit.risk_at_visits(cohort.take([0]), horizon=3).columns.tolist()
+        ['id', 'time', 'risk', 'lower', 'upper', 'status']
     """
 
     fitted: BackwardModel

@@ -106,10 +106,9 @@ class CoxFit(Fit):
     """A fitted Cox model. Its summary has log hazard ratios, and `loglik` is a partial one.
 
     Examples:
-        >>> from lhm_helpers.joint.cox import fit_carry_forward_cox
         >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
         >>> cohort = lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
-        >>> fit_carry_forward_cox(cohort, "y", "age").summary()["term"].tolist()
+        >>> lhm.fit_carry_forward_cox(cohort, "y", "age").summary()["term"].tolist()
         ['value', 'age']
     """
 

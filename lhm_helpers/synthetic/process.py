@@ -15,6 +15,13 @@ class Process:
 
     The values are ours: Arbeev et al. give theirs in a supplement. They have the signs that the
     paper's text reports for LPC 15:0/0:0.
+
+    Examples:
+        >>> settings = lhm.synthetic.Process(people=100)
+        >>> settings.simulate(seed=0)["id"].nunique()
+        100
+        >>> settings.truth()["log_mu0", "smoker"]
+        0.3
     """
 
     people: int = 3462
@@ -34,7 +41,11 @@ class Process:
     running_from: float | None = None
 
     def simulate(self, seed: int | np.random.Generator) -> pd.DataFrame:
-        """One row a visit. `time` counts from enrolment, at `age_at_entry`."""
+        """Draw a cohort.
+
+        Returns:
+            One row a visit. `time` counts from enrolment, at `age_at_entry`.
+        """
         rng = np.random.default_rng(seed)
         n = self.people if self.running_from is None else 4 * self.people
         enrolled = np.round(np.clip(rng.normal(70, 14, n), 30, 100), 2)
@@ -96,7 +107,11 @@ class Process:
         return y, died
 
     def truth(self) -> dict[tuple[str, str], float]:
-        """The true value of each summary row, with by="male" and hazard="male + smoker"."""
+        """What a fit with by="male" and hazard="male + smoker" should find.
+
+        Returns:
+            The true value of each row of its summary, by part and term.
+        """
         values = {
             (part, term): value
             for part in ("a", "b", "f0", "f1", "Q", "log_mu0")

@@ -46,10 +46,20 @@ def _imports(tree: ast.AST, package: str) -> Iterator[tuple[str, str]]:
 
 
 @cache
-def _lazy_names() -> dict[str, str]:
-    """Where each of the package's public names is defined."""
-    stub = ast.parse((_ROOT / _PACKAGE / "__init__.pyi").read_bytes())
-    return dict(_imports(stub, _PACKAGE))
+def _lazy_names(package: str) -> dict[str, str]:
+    """Where each name in a package's stub is defined."""
+    stub = _ROOT.joinpath(*package.split("."), "__init__.pyi")
+    return dict(_imports(ast.parse(stub.read_bytes()), package)) if stub.is_file() else {}
+
+
+def _definitions(name: str) -> Iterator[str]:
+    """A dotted name, and what each lazy name along it stands for. A `*` is any lazy name."""
+    yield name
+    parts = name.split(".")
+    for end in range(1, len(parts)):
+        for lazy, target in _lazy_names(".".join(parts[:end])).items():
+            if parts[end] in (lazy, "*"):
+                yield target
 
 
 @cache
@@ -70,10 +80,7 @@ def imported_by(path: Path) -> frozenset[str]:
                 outer = parents[outer]
             # With no attribute, as in `getattr(lhm, name)`, any public name may be meant.
             names.add(".".join([_PACKAGE, *(attributes or ["*"])]))
-
-    used = {name.split(".")[1] for name in names if name.startswith(f"{_PACKAGE}.")}
-    names |= {target for name, target in _lazy_names().items() if name in used or "*" in used}
-    return _modules_along(names)
+    return _modules_along(each for name in names for each in _definitions(name))
 
 
 def source_files(modules: frozenset[str]) -> list[Path]:

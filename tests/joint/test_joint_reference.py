@@ -77,8 +77,6 @@ def test_the_running_mean_is_near_jmbayes2(pbc):
 
 
 def test_the_carried_forward_cox_model_matches_r(pbc):
-    from lhm_helpers.joint.cox import carry_forward_cox
-
     # survival::coxph(Surv(start, stop, death) ~ log_bili + drug + age + female, ties = "breslow")
-    ours = carry_forward_cox(pbc, "log_bili", PBC[1])
+    ours = lhm.fit_carry_forward_cox(pbc, "log_bili", PBC[1]).row("association", "value")
     assert [ours["estimate"], ours["se"]] == pytest.approx([1.464647, 0.09428998], rel=1e-5)

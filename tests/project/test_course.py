@@ -22,6 +22,7 @@ def test_a_students_notebook_has_every_question_and_no_solution(chapter):
     assert any("**A 90-minute path.**" in source for source in sources)
 
 
+@pytest.mark.notebook
 def test_each_seed_has_its_own_cohort_and_answers(tmp_path):
     for seed in (1, 2):
         course.make_course(tmp_path, seed, "joint")

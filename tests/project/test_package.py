@@ -1,18 +1,17 @@
 """What the project ships."""
 
 import io
-import re
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import pandas as pd
 import pytest
 
-import lhm_helpers as lhm
+from lhm_helpers.resources import resource
 from lhm_helpers.synthetic import families
 from tools.data import every_file
-from tools.reference import api_page
 
 
 def loaded_by(statement):
@@ -54,7 +53,8 @@ def test_the_family_study_has_the_counts_of_table_3(seed):
     assert (intensities == 0).any(axis=None)
 
 
-def test_the_python_reference_drops_no_part_of_a_docstring():
-    page = set(re.findall(r"\w+", api_page()))
-    for name in lhm.__all__:
-        assert set(re.findall(r"\w+", getattr(lhm, name).__doc__)) - page <= {"Args", "Attributes"}
+def test_no_folder_holds_more_than_twenty_files():
+    for top in ("lhm_helpers", "tests", "tools"):
+        files = [path for path in resource(top).rglob("*") if path.is_file()]
+        counts = Counter(path.parent for path in files if "__pycache__" not in path.parts)
+        assert {folder: count for folder, count in counts.items() if count > 20} == {}

@@ -19,6 +19,7 @@ def watched(tmp_path, monkeypatch):
         (package / f"{name}.py").touch()
     (package / "model/plots.py").write_text("from . import fit\n")
     (package / "__init__.pyi").write_text("from .model.fit import fit_joint as fit_joint\n")
+    (package / "model/__init__.pyi").write_text("from .fit import Priors as Priors\n")
     monkeypatch.setattr(provenance, "_ROOT", tmp_path)
     monkeypatch.setattr(provenance, "_LIBRARIES", [])
 
@@ -62,6 +63,8 @@ FIT = {"model/__init__", "model/fit"}
         ("from lhm_helpers import *", FIT),
         ("import lhm_helpers as models; models.fit_joint()", FIT),
         ("import lhm_helpers as lhm; lhm.model.fit.fit_joint()", FIT),
+        ("import lhm_helpers as lhm; lhm.model.Priors()", FIT),
+        ("from lhm_helpers.model import Priors", FIT),
         ("import lhm_helpers as lhm; getattr(lhm, name)", FIT),
         ("import lhm_helpers.work.near; lhm_helpers.fit_joint()", FIT | {"work/near"}),
         ("def task():\n    import lhm_helpers.model.fit", FIT),
