@@ -2,9 +2,12 @@
 PYTHON := .venv/bin/python
 READY := .venv/.ready
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+# A process for each core, each held to one. A file goes whole to one process, as nbval needs.
+PYTEST := LOKY_MAX_CPU_COUNT=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+  $(PYTHON) -m pytest --numprocesses auto --dist loadfile --no-loadscope-reorder
 PUBLISH := $(PYTHON) -m tools.publish
 
-.PHONY: book site course test lint baselines paper data clean
+.PHONY: book site course test quicktest lint baselines paper data clean
 
 book: $(READY)
 	$(PUBLISH) book
@@ -19,12 +22,16 @@ course: $(READY)
 	$(PYTHON) -m tools.course $(SEEDS) $(CHAPTERS)
 
 test: $(READY)
-	$(PYTHON) -m pytest
+	$(PYTEST)
+
+quicktest: $(READY)
+	$(PYTEST) -m "not notebook and not slow" --ignore tests/baselines
 
 lint: $(READY)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
+	.venv/bin/lint-imports --no-cache
 
 baselines: $(READY)
 	$(PUBLISH) baselines $(CHAPTERS)

@@ -3,6 +3,7 @@
 Run as `python -m tools.publish book|baselines|paper`. The Makefile does.
 """
 
+import re
 import shutil
 import sys
 from collections.abc import Callable
@@ -12,7 +13,7 @@ import nbformat
 from nbformat import NotebookNode
 
 from lhm_helpers.chapters import chapter_names, find_chapter
-from lhm_helpers.report.notebook import load_notebook, tags
+from lhm_helpers.report.notebook import load_notebook, section_of, tags
 from lhm_helpers.report.page import STYLESHEET
 from lhm_helpers.report.runner import run_chapter
 from lhm_helpers.resources import resource
@@ -20,9 +21,10 @@ from lhm_helpers.tasks import write_atomically
 from lhm_helpers.tasks.provenance import digest, imported_by, source_files
 from tools.contents import in_book_order
 from tools.evidence import coverage_page, evidence_page
-from tools.reference import api_page, commands_page
+from tools.reference import commands_page
 
 CHECKED = "nbval-check-output"
+_CHECKS_OR_SIZE = re.compile(r"\b(checks|size|by_size|kept)\b")
 
 
 def _run(chapter: str, size: str, only: list[str] | None = None) -> tuple[NotebookNode, Path]:
@@ -89,18 +91,27 @@ def book() -> None:
             elif "parameters" in tags(cell):
                 cell.metadata.tags.append("remove-cell")
         nbformat.write(notebook, source / "notebooks" / f"{chapter}.ipynb")
-    pages = {"reference": commands_page(), "api": api_page()}
-    pages |= {"evidence": evidence_page(runs), "coverage": coverage_page()}
+    pages = {
+        "reference": commands_page(),
+        "evidence": evidence_page(runs),
+        "coverage": coverage_page(),
+    }
     for name, text in pages.items():
         (source / "book" / f"{name}.md").write_text(text, encoding="utf-8")
 
 
 def baseline_source(chapter: str) -> NotebookNode:
-    """A chapter as nbval runs it: whole, at the quick size."""
+    """A chapter as nbval runs it, at the quick size.
+
+    A section that adds nothing to the validation table, and is the same at every size, is left
+    out: the book's build runs that very code on that very data.
+    """
     notebook = load_notebook(find_chapter(chapter), own_data=False, skipped={})
     after = next(k for k, cell in enumerate(notebook.cells) if "parameters" in tags(cell)) + 1
     notebook.cells.insert(after, nbformat.v4.new_code_cell('size = "quick"', id="quick-size"))
-    notebook.cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    needed = {section_of(cell) for cell in code if _CHECKS_OR_SIZE.search(cell.source)} | {None}
+    notebook.cells = [cell for cell in code if section_of(cell) in needed]
     return notebook
 
 

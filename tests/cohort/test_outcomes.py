@@ -1,6 +1,5 @@
 """Competing events in their own columns, gaps that go with the outcome, and forms of a visit."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

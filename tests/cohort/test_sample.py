@@ -1,6 +1,5 @@
 """The rows that a fit uses."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

@@ -1,6 +1,5 @@
 """A table with one row a person gives the long table's result."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

@@ -46,6 +46,7 @@ def test_the_default_recovers_the_truth_and_reports_its_diagnostics(clinic, fit)
     assert "0 divergences" in repr(fit)
 
 
+@pytest.mark.slow
 def test_the_posterior_is_that_of_the_plain_pymc_model(clinic, fit):
     names = ["onset_mean", "doubling_time_mean", "doubling_time_log_sd", "noise"]
     model = plain_model(fit.scans, fit.parts[0].onset.scaled())
@@ -209,7 +210,7 @@ def test_false_zeros_and_people_who_never_calcify_are_told_apart_by_repeat_scans
 @pytest.mark.parametrize(
     ("change", "options", "cause"),
     [
-        ({"cac": lambda d: d["cac"].mask(d.index == 3, -1)}, {}, "negative in 1 of the rows"),
+        ({"cac": lambda d: d["cac"].mask(d.index == 3, -2.5)}, {}, "negative in 1 of the rows"),
         ({"age": lambda d: d["age"].mask(d.index == 3)}, {}, "'age' is missing in 1 of the rows"),
         ({"age": lambda d: d["age"] * 12}, {}, "outside 0 to 125"),
         ({"age": lambda d: d.groupby("id")["age"].transform("first")}, {}, "age_at_entry"),

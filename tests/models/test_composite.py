@@ -87,6 +87,7 @@ def test_the_covariances_of_people_and_visits_are_recovered():
     assert found.least_squares() == pytest.approx(1, abs=0.06)
 
 
+@pytest.mark.slow
 def test_the_published_posterior_is_that_of_the_row_by_row_model(tests):
     # Nobody is at the last level, so the climb to it leans on the prior and on its Jacobian.
     ours = fit_to(tests.head(250).replace({"exercise": {4: 3}}), as_published=True)

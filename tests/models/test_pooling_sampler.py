@@ -91,6 +91,7 @@ def test_the_default_trajectory_is_continuous_and_the_published_one_jumps():
     assert small()[0].blocks[0][2:].sum(axis=0) == pytest.approx(0)
 
 
+@pytest.mark.slow
 def test_the_sampler_agrees_with_pymc_on_the_published_form():
     # The book's committed table makes this comparison for the default form.
     table = calibration.against_pymc(True, 400, 1, people=12)
@@ -98,6 +99,7 @@ def test_the_sampler_agrees_with_pymc_on_the_published_form():
     assert table["width_ratio"].median() == pytest.approx(1, abs=0.05)
 
 
+@pytest.mark.slow
 def test_ranks_of_the_truth_are_even_and_the_test_of_that_can_fail(monkeypatch):
     # Starting workers would cost more than they save.
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")

@@ -15,7 +15,7 @@ STUDIES = {
 
 
 @pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.slow
 def test_a_small_study_has_the_columns_of_the_kept_one(name):
-    table = STUDIES[name]()
-    assert list(table) == list(pd.read_csv(resource("notebooks", "paper", f"{name}.csv")))
-    assert table.notna().all().drop("missing_information", errors="ignore").all()
+    table, kept = STUDIES[name](), pd.read_csv(resource("notebooks", "paper", f"{name}.csv"))
+    pd.testing.assert_series_equal(table.notna().all(), kept.notna().all())

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -40,7 +41,15 @@ def installed(tmp_path_factory):
         capture_output=True,
     )
     with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+        assert {name.partition("/")[0].partition("-")[0] for name in wheel.namelist()} == {
+            "lhm_helpers"
+        }
         wheel.extractall(folder / "site")
+    # numba checks the source's hash, so the checkout's compiled kernels serve for the wheel's.
+    for compiled in resource("lhm_helpers").rglob("*.nb[ic]"):
+        copy = folder / "site" / compiled.relative_to(resource())
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copy(compiled, copy)
     # Python imports this as it starts, in the command and in its kernel and workers.
     (folder / "site" / "sitecustomize.py").write_text(
         "import sys\n"
@@ -53,6 +62,7 @@ def installed(tmp_path_factory):
     def lhm(where, *arguments):
         program = "import lhm_helpers.cli as c; assert 'site' in c.__file__; c.app()"
         environment = os.environ | {"PYTHONPATH": str(folder / "site")}
+        environment.pop("LOKY_MAX_CPU_COUNT", None)
         done = subprocess.run(
             [sys.executable, "-c", program, *arguments],
             cwd=where,
@@ -158,6 +168,7 @@ def with_tests(folder):
         "higher_is_better": [ODD, "Pace"],
         "predictors": ["Months old", "Schooling", "Site", "Flag"],
         "ordinal": {"Sport": ["no", "some", "much", ALONE]},
+        "folds": 2,
     }
     return study, pd.concat(table[name][alone] for name in ("Minutes", "Pace")).dropna().tolist()
 
