@@ -138,7 +138,7 @@ class Covariates:
         A 0/1 column goes from its reference to 1. Any other moves a little, to give a slope.
         """
         values, pairs = self.design.values, []
-        for siblings in self.design.spec.term_indices.values():
+        for siblings in self.design.positions:
             for column in (each for each in siblings if self.design.effects[each]):
                 without, units = values.copy(), 1e-4 * self.scale[column]
                 if indicators(values[:, siblings]).all():

@@ -1,41 +1,25 @@
 """Formulas, or lists of column names, to design matrices."""
 
-import ast
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import Formula, ModelSpec, SimpleFormula
+from formulaic import ModelSpec, SimpleFormula
 from formulaic.errors import DataMismatchWarning, FormulaicError
-from formulaic.transforms import TRANSFORMS, natural_cubic_spline, stateful_transform
 
 from lhm_helpers.cohort.columns import as_labels, plain
+from lhm_helpers.cohort.formulas import FUNCTIONS, parse_terms, variables
 from lhm_helpers.cohort.privacy import SMALLEST_GROUP, people_by_value
 from lhm_helpers.errors import InputError, as_list, listing, suggestion
 
-# Centred, so it does not repeat the intercept, and straight beyond the data, where a hazard
-# still needs it.
-_CONTEXT = {"spline": stateful_transform(partial(natural_cubic_spline, constraints="center"))}
 _ROWS_AT_ONCE = 4096
-
-
-def _variables(factors: Iterable[Any]) -> set[str]:
-    # formulaic's own required_variables misses the arguments of transforms such as center(age).
-    names = set()
-    for factor in factors:
-        if factor.eval_method.value == "lookup":
-            names.add(factor.expr)
-        elif factor.eval_method.value == "python":
-            code = ast.parse(re.sub("`[^`]*`", "None", factor.expr).strip())
-            used = {node.id for node in ast.walk(code) if isinstance(node, ast.Name)}
-            names |= used - set(TRANSFORMS) - set(_CONTEXT)
-            names |= set(re.findall("`([^`]*)`", factor.expr))
-    return names
+_PLAIN_NUMBERS = {np.dtype(np.float64), np.dtype(np.int64)}
 
 
 def _reference_first(values: pd.Series) -> list[Any]:
@@ -94,21 +78,14 @@ class Terms:
         ]
         return cls(" + ".join(["1", *parts.values(), *products]), aliases)
 
-    @cached_property
+    @property
     def formula(self) -> SimpleFormula:
-        try:
-            parsed = Formula(self.text)
-        except (FormulaicError, SyntaxError) as error:
-            cause = str(error).splitlines()[0]
-            raise InputError(f"Cannot read the formula {self.text!r}: {cause}") from None
-        if not isinstance(parsed, SimpleFormula):
-            raise InputError(f"Write {self.text!r} as terms joined by +, without ~ or |.")
-        return parsed
+        return parse_terms(self.text)
 
     @cached_property
     def columns(self) -> dict[str, str]:
         """The column behind each variable."""
-        names = sorted({name for term in self.formula for name in _variables(term.factors)})
+        names = sorted({name for term in self.formula for name in variables(term.factors)})
         return {name: self.aliases.get(name, name) for name in names}
 
     def without(self, unwanted: Callable[[str], bool]) -> "Terms":
@@ -119,7 +96,7 @@ class Terms:
                 for factor in term.factors
             )
             for term in self.formula
-            if not any(unwanted(self.columns[name]) for name in _variables(term.factors))
+            if not any(unwanted(self.columns[name]) for name in variables(term.factors))
         ]
         return Terms(" + ".join(["0", *kept]), self.aliases)
 
@@ -202,7 +179,7 @@ def _with_references(terms: Terms, frame: pd.DataFrame) -> pd.DataFrame:
             factor.expr.replace("`", "")
             for term in terms.formula
             for factor in term.factors
-            if name in _variables([factor])
+            if name in variables([factor])
         }
         if isinstance(values.dtype, pd.CategoricalDtype):
             ordered[name] = ordered[name].cat.set_categories(_reference_first(values))
@@ -211,41 +188,74 @@ def _with_references(terms: Terms, frame: pd.DataFrame) -> pd.DataFrame:
     return ordered
 
 
+def _as_products(formula: SimpleFormula) -> dict[str, list[str]]:
+    """Each term's heading and the columns that it multiplies. Empty if any term does more."""
+    products = {}
+    for term in formula:
+        names = [factor.expr for factor in term.factors]
+        if all(factor.eval_method.value == "lookup" for factor in term.factors):
+            products[":".join(names)] = names
+        elif names == ["1"]:
+            products["Intercept"] = []
+    return products if len(products) == len(formula) else {}
+
+
 class Design:
     """Terms with their categories and spline knots fixed by one frame, to apply to others.
 
     Rows of the frame that share an index label are one person's. A category of under ten people
     is never the reference, since every other effect would then be measured from them.
+
+    Attributes:
+        effects: Which columns are not the intercept.
+        positions: For each term, its columns.
     """
 
     def __init__(self, terms: Terms, frame: pd.DataFrame, rows: int) -> None:
         self.terms = terms
-        frame = (
-            _with_references(terms, frame) if frame.shape[1] else pd.DataFrame(index=range(rows))
-        )
-        self.levels = {}
+        self.levels: dict[str, pd.Index] = {}
+        self._variables = [sorted(variables(term.factors)) for term in terms.formula]
+        if frame.shape[1] == 0:
+            frame = pd.DataFrame(index=range(rows))
+        # Products of numbers need nothing of formulaic, which takes milliseconds a call.
+        self._plain = _as_products(terms.formula)
+        if (values := self._multiply(self._plain, frame)) is not None:
+            headings = list(self._plain)
+            self.positions = [[place] for place in range(len(headings))]
+        else:
+            self._plain, frame = {}, _with_references(terms, frame)
+            self._fix_levels(frame)
+            fitted = self._lay_out(frame)
+            values, self.spec = np.array(fitted, float), fitted.model_spec
+            headings = list(self.spec.column_names)
+            self.positions = [list(self.spec.term_indices[term]) for term in terms.formula]
+        self.values: np.ndarray = values
+        self.names = [terms.label(heading) for heading in headings]
+        self.effects = np.array([heading != "Intercept" for heading in headings], bool)
+        self._first = frame.iloc[:1], values[0].copy()
+
+    def _fix_levels(self, frame: pd.DataFrame) -> None:
         for name in frame.select_dtypes("category"):
             self.levels[name] = frame[name].cat.categories
             if len(self.levels[name]) < 2:
                 raise InputError(
-                    f"Column {terms.columns[name]!r} has one value for everyone, so its effect "
-                    "cannot be estimated. Remove it."
+                    f"Column {self.terms.columns[name]!r} has one value for everyone, so its "
+                    "effect cannot be estimated. Remove it."
                 )
             if len(self.levels[name]) > 50:
                 raise InputError(
-                    f"Column {terms.columns[name]!r} has over 50 different labels. "
+                    f"Column {self.terms.columns[name]!r} has over 50 different labels. "
                     "Group them, or give the column as numbers."
                 )
-        fitted = self._evaluate(terms.formula, frame, output="numpy", na_action="ignore")
-        self.spec: ModelSpec = fitted.model_spec
-        self.values: np.ndarray = np.array(fitted, float)
-        self.names = [terms.label(heading) for heading in self.spec.column_names]
-        self._first = frame.iloc[:1], self.values[0].copy()
 
-    @property
-    def effects(self) -> np.ndarray:
-        """Which columns are not the intercept."""
-        return np.array([name != "Intercept" for name in self.spec.column_names], bool)
+    @cached_property
+    def spec(self) -> ModelSpec:
+        """formulaic's record of the design. For products of numbers, any one row gives it."""
+        return self._lay_out(self._first[0]).model_spec
+
+    def __getstate__(self) -> dict[str, Any]:
+        # As for Terms, a pickle must not depend on what is cached.
+        return {key: kept for key, kept in vars(self).items() if key != "spec" or not self._plain}
 
     @property
     def effect_names(self) -> list[str]:
@@ -254,30 +264,43 @@ class Design:
     @property
     def products(self) -> list[str]:
         """The names of the columns that are interactions."""
-        terms = self.spec.term_indices.items()
+        terms = zip(self.terms.formula, self.positions, strict=True)
         return [self.names[k] for term, columns in terms if len(term.factors) > 1 for k in columns]
 
     @property
     def splined(self) -> list[str]:
         """The variables that enter through a spline."""
-        factors = [factor for term in self.spec.formula for factor in term.factors]
-        return sorted(_variables(each for each in factors if each.expr.startswith("spline(")))
+        factors = [factor for term in self.terms.formula for factor in term.factors]
+        return sorted(variables(each for each in factors if each.expr.startswith("spline(")))
+
+    def knots(self, variable: str, df: int | None) -> list[float]:
+        """Where spline(variable, df) has its knots, with both ends."""
+        states = self.spec.transform_state.values()
+        return next(each["knots"] for each in states if each.get("placed for") == (variable, df))
+
+    def levels_of(self, factor: Any) -> list[Any] | None:
+        """A factor's categories, from the reference on, if it has any."""
+        contrasts = None if self._plain else self.spec.factor_contrasts.get(factor)
+        return None if contrasts is None else list(contrasts.levels)
 
     def using(self, variable: str) -> np.ndarray:
         """Which columns depend on a variable."""
         mask = np.zeros(len(self.names), bool)
-        for term, positions in self.spec.term_indices.items():
-            mask[positions] = variable in _variables(term.factors)
+        for names, positions in zip(self._variables, self.positions, strict=True):
+            mask[positions] = variable in names
         return mask
 
     def apply(self, frame: pd.DataFrame, rows: int, using: str | None = None) -> np.ndarray:
         """The design for new rows: all columns, or those that depend on the variable `using`."""
-        spec, wanted = self.spec, np.ones(len(self.names), bool)
-        if using is not None:
-            wanted = self.using(using)
-            spec = spec.subset([term for term in spec.formula if using in _variables(term.factors)])
+        wanted = np.ones(len(self.names), bool) if using is None else self.using(using)
         if frame.shape[1] == 0:
             return np.tile(self._first[1][wanted], (rows, 1))
+        products = dict(compress(self._plain.items(), wanted))
+        if (values := self._multiply(products, frame)) is not None:
+            return values
+        spec = self.spec
+        if using is not None:
+            spec = spec.subset([term for term in spec.formula if using in variables(term.factors)])
         for name in frame:
             if name in self.levels:
                 known = pd.Index(as_labels(pd.Series(np.asarray(self.levels[name]))))
@@ -306,29 +329,51 @@ class Design:
 
     def variables_with(self, variable: str) -> list[str]:
         """The variables in the terms that use this one."""
-        terms = [_variables(term.factors) for term in self.spec.formula]
-        return sorted({name for names in terms if variable in names for name in names})
+        return sorted({name for names in self._variables if variable in names for name in names})
+
+    def _multiply(self, products: dict[str, list[str]], frame: pd.DataFrame) -> np.ndarray | None:
+        """The products, if there are any and the frame has their columns, and only numbers."""
+        place = {name: k for k, name in enumerate(frame.columns.tolist())}
+        needed = {name for names in products.values() for name in names}
+        if not (products and needed <= set(place) and set(frame.dtypes) <= _PLAIN_NUMBERS):
+            return None
+        numbers, values = frame.to_numpy(float), np.ones((len(frame), len(products)))
+        with np.errstate(all="ignore"):
+            for column, names in zip(values.T, products.values(), strict=True):
+                for name in names:
+                    column *= numbers[:, place[name]]
+        self._require_finite(values, list(products))
+        return values
+
+    def _lay_out(self, frame: pd.DataFrame) -> Any:
+        return self._evaluate(self.terms.formula, frame, output="numpy", na_action="ignore")
 
     def _evaluate(self, source: Any, frame: pd.DataFrame, **options: str) -> Any:
         try:
             with warnings.catch_warnings(), np.errstate(all="ignore"):
                 warnings.simplefilter("error", DataMismatchWarning)
-                matrix = source.get_model_matrix(frame, context=_CONTEXT, **options)
+                matrix = source.get_model_matrix(frame, context=FUNCTIONS, **options)
         except DataMismatchWarning as error:
             raise InputError(
                 "The data has categories that the fit never saw.", [error], "Detail"
             ) from None
         except FormulaicError as error:
+            if isinstance(cause := error.__cause__, InputError):
+                term = re.search("`(.*)`", str(error))
+                where = self.terms.label(term[1] if term else self.terms.text)
+                raise InputError(f"Cannot evaluate {where!r}: {cause.reason}") from None
             advice = " Use spline(time, 3) in place of bs()." if "bs(" in self.terms.text else ""
             raise InputError(f"Cannot evaluate {self.terms.text!r}: {error}{advice}") from None
-        broken = ~np.isfinite(np.asarray(matrix, float)).all(axis=0)
-        if broken.any():
-            names = np.array(matrix.model_spec.column_names)[broken]
-            raise InputError(
-                f"{listing(map(self.terms.label, names))} is infinite or undefined for some rows. "
-                "Look for the logarithm of zero, or of a negative number."
-            )
+        self._require_finite(np.asarray(matrix, float), matrix.model_spec.column_names)
         return matrix
+
+    def _require_finite(self, values: np.ndarray, headings: Sequence[str]) -> None:
+        if not np.isfinite(values).all():
+            broken = compress(headings, ~np.isfinite(values).all(axis=0))
+            raise InputError(
+                f"{listing(map(self.terms.label, broken))} is infinite or undefined for some rows. "
+                "Look for the logarithm of zero, or the logarithm or root of a negative number."
+            )
 
 
 def indicators(values: np.ndarray) -> np.ndarray:

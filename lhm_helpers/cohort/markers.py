@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort.cohort import Cohort
+from lhm_helpers.cohort.columns import plain
 from lhm_helpers.cohort.design import Covariates, Design, Terms
 from lhm_helpers.errors import InputError
 
@@ -61,7 +62,7 @@ def parse(cohort: Cohort, formula: Formula) -> tuple[Marker, Terms]:
         raise InputError(f"Write the formula as 'marker ~ time + ...', not {formula!r}.")
     left, terms = parts[1].strip(), Terms.of(parts[2])
     name = left[1:-1] if re.fullmatch(r"`[^`]*`", left) else left
-    if name in cohort.visits or not re.search(r"[({]", left):
+    if not re.search(r"[({^]|\*\*", left) or plain(name) in map(plain, cohort.visits):
         return Marker(cohort.heading(name)), terms
     expression = Terms(f"0 + {left}")
     inputs, _ = _inputs(cohort, expression)

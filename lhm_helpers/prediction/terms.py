@@ -15,6 +15,7 @@ from lhm_helpers.errors import InputError
 _NAME = r"(?P<name>[^\W\d]\w*|`[^`]+`)"
 _FORMS = {
     "log": rf"(?:np\.)?log\({_NAME}\)",
+    "sqrt": rf"(?:np\.)?sqrt\({_NAME}\)",
     "power": rf"(?:I\()?{_NAME} ?\*\* ?(?P<degree>[2-9])\)?",
     "codes": rf"C\({_NAME}\)",
     "spline": rf"spline\({_NAME}, ?(?:df=)?(?P<degree>\d+)\)",
@@ -54,7 +55,7 @@ class Factor(Stored):
     """One column as a term uses it. `codes` are numbers that stand for categories."""
 
     column: str
-    kind: Literal["number", "category", "codes", "log", "power", "spline"]
+    kind: Literal["number", "category", "codes", "log", "sqrt", "power", "spline"]
     levels: list[str] | list[float] | None = Field(default=None, min_length=2)
     power: int | None = Field(default=None, ge=2, le=9)
     knots: Vector | None = Field(default=None, min_length=2)
@@ -70,7 +71,7 @@ class Factor(Stored):
             return f"C({alias}, levels={[float(level) for level in self.levels or []]})"
         if self.kind == "power":
             return f"I({alias} ** {self.power})"
-        return f"np.log({alias})" if self.kind == "log" else alias
+        return f"np.{self.kind}({alias})" if self.kind in ("log", "sqrt") else alias
 
 
 # Each term is a product of factors. The intercept has none.
@@ -81,12 +82,14 @@ class Use(NamedTuple):
     """How a factor of a fitted design uses a column. Any other expression is of the kind "code".
 
     `degree` is a power, or a spline's degrees of freedom. `levels` begin with the reference.
+    `knots` are a spline's, with both ends.
     """
 
     kind: str
     column: str
     degree: int | None = None
     levels: list[Any] | None = None
+    knots: list[float] | None = None
 
 
 def _use(design: Design, factor: Any) -> Use:
@@ -100,25 +103,24 @@ def _use(design: Design, factor: Any) -> Use:
             return Use(kind, design.terms.label(factor.expr))
         name = match["name"].strip("`")
         degree = int(match["degree"]) if kind in ("power", "spline") else None
-    contrasts = design.spec.factor_contrasts.get(factor)
-    levels = None if contrasts is None else list(contrasts.levels)
-    return Use(kind, design.terms.columns[name], degree, levels)
+    knots = design.knots(name, degree) if kind == "spline" else None
+    return Use(kind, design.terms.columns[name], degree, design.levels_of(factor), knots)
 
 
 def uses(design: Design) -> list[list[Use]]:
     """For each of a design's terms, its factors."""
     return [
         [_use(design, factor) for factor in term.factors if factor.eval_method.value != "literal"]
-        for term in design.spec.formula
+        for term in design.terms.formula
     ]
 
 
 def plain_factor(use: Use) -> Factor:
-    """A column, its logarithm or its power."""
-    if use.kind not in ("number", "log", "power"):
+    """A column, its logarithm, its square root or its power."""
+    if use.kind not in ("number", "log", "sqrt", "power"):
         raise InputError(
             f"A term of {use.column!r} cannot be saved, because a saved model holds no code. "
-            "Use a column, log(x), I(x ** 2), C(x) or spline(x, df)."
+            "Use a column, log(x), sqrt(x), I(x ** 2), C(x) or spline(x, df)."
         )
     return Factor.model_validate({"column": use.column, "kind": use.kind, "power": use.degree})
 
