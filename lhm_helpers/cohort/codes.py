@@ -1,6 +1,6 @@
 """Telling a code for missing, such as -9 or 999, from a measurement of the same size."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -95,3 +95,14 @@ def refuse_codes(suspect: Mapping[str, Sequence[float]]) -> None:
             f"These values look like codes for missing: {{{found}}}. If they are, list them in "
             "that form under `missing`. List any that are true measurements under `real`."
         )
+
+
+def together[Code](
+    each: Iterable[Mapping[str, tuple[Code, ...]]], heading: Callable[[str], str] = str
+) -> dict[str, tuple[Code, ...]]:
+    """Each column's codes, from any of several sources. `heading` gives its one name."""
+    codes: dict[str, tuple[Code, ...]] = {}
+    for own in each:
+        for name, found in zip(map(heading, own), own.values(), strict=True):
+            codes[name] = tuple(dict.fromkeys([*codes.get(name, ()), *found]))
+    return codes

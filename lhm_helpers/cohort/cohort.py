@@ -9,8 +9,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from lhm_helpers.cohort import columns
-from lhm_helpers.cohort.codes import refuse_codes
+from lhm_helpers.cohort.codes import refuse_codes, together
 from lhm_helpers.cohort.times import at_same_time
+from lhm_helpers.cohort.unvisited import Unvisited, appended
 from lhm_helpers.display import markup
 from lhm_helpers.display.table import Table
 from lhm_helpers.errors import InputError
@@ -67,8 +68,9 @@ class Cohort:
     Attributes:
         visits: One row a visit, with the source's columns, indexed by its row there.
         person: For each visit, its person's position in `people`.
-        people: One row a person: `id`, and whichever of `study`, `cluster`, `entry`, `event_time`
-            and `event` (0 censored, 1 event, 2 competing event) have a role.
+        people: One row a person: `id`, and whichever of `study`, `cluster`, `entry`, `event_time`,
+            `event` (0 censored, 1 event, 2 competing event) and `event_after` have a role.
+            `event_after` is NaN unless the event lies between it and `event_time`.
         roles: The column that plays each role.
         set_aside: Each source row that was left out: `table`, `row`, `id` and `reason`.
         notes: What a reader should know about how the data was taken. They hold no ids.
@@ -79,6 +81,8 @@ class Cohort:
         suspect: For some columns, values that look like codes for missing, but were declared
             neither missing nor real. No model is fitted to such a column.
         scales: For each column that was transformed, the scale that it is now on.
+        start_stop: Whether the source's rows were intervals of follow-up.
+        unvisited: The people whom `with_unvisited` adds, if there are any.
 
     Examples:
         >>> import pandas as pd
@@ -107,6 +111,8 @@ class Cohort:
     missing: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     suspect: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     scales: Mapping[str, str] = field(default_factory=dict)
+    start_stop: bool = False
+    unvisited: Unvisited | None = None
 
     @property
     def keys(self) -> list[str]:
@@ -192,11 +198,46 @@ class Cohort:
         """
         visits = self.visits.copy(deep=False)
         visits[name] = values
-        return replace(self, visits=visits)
+        unvisited = self.unvisited
+        if unvisited and name in self.visits:
+            unvisited = unvisited.recoded(self.visits[name], visits[name])
+        return replace(self, visits=visits, unvisited=unvisited)
 
     def with_only(self, names: Iterable[str]) -> Self:
         """A copy whose visits have just these columns."""
-        return replace(self, visits=self.visits[list(dict.fromkeys(map(self.heading, names)))])
+        headings = list(dict.fromkeys(map(self.heading, names)))
+        unvisited = self.unvisited and self.unvisited.with_only(headings)
+        return replace(self, visits=self.visits[headings], unvisited=unvisited)
+
+    def with_unvisited(self) -> Self:
+        """Add the people who were followed up but have no usable visit, after the others.
+
+        Each gets one row, numbered -1, at their entry or time 0. It holds their covariates and no
+        measurements.
+
+        Returns:
+            A new cohort, or this one if there are no such people.
+        """
+        side = self.unvisited
+        if side is None:
+            return self
+        if side.refusal:
+            raise InputError(f"The people with no visit cannot be used. {side.refusal}")
+        facts = side.facts.assign(**{self.roles["time"]: side.people.get("entry", 0.0)})
+        rows = np.append(self.visits.index, np.full(len(facts), -1))
+        return replace(
+            self,
+            visits=appended(self.visits, facts).set_axis(rows),
+            person=np.append(self.person, len(self.people) + np.arange(len(facts))),
+            people=appended(self.people, side.people),
+            set_aside=side.unlisted(self.set_aside),
+            suspect=together([self.suspect, side.suspect]),
+            unvisited=None,
+        )
+
+    def _part(self, visits: pd.DataFrame, person: np.ndarray, people: np.ndarray) -> Self:
+        chosen = self.people.iloc[people].reset_index(drop=True)
+        return replace(self, visits=visits, person=person, people=chosen, unvisited=None)
 
     def take(self, people: np.ndarray) -> Self:
         """Choose people by their positions. A position given twice makes two people.
@@ -206,21 +247,18 @@ class Cohort:
         """
         counts = np.bincount(self.person, minlength=len(self.people))
         person, rows = expand_runs((np.cumsum(counts) - counts)[people], counts[people])
-        chosen = self.people.iloc[people].reset_index(drop=True)
-        return replace(self, visits=self.visits.iloc[rows], person=person, people=chosen)
+        return self._part(self.visits.iloc[rows], person, people)
 
     def keeping(self, visits: np.ndarray) -> tuple[Self, np.ndarray]:
         """The visits where a mask is true, and the positions of the people who keep any."""
         position, person = np.unique(self.person[visits], return_inverse=True)
-        people = self.people.iloc[position].reset_index(drop=True)
-        return replace(self, visits=self.visits[visits], person=person, people=people), position
+        return self._part(self.visits[visits], person, position), position
 
     def histories(self, visits: np.ndarray) -> Self:
         """For each of these visits, a person who has only their visits up to and including it."""
         first = first_of_each(self.person)[self.person[visits]]
         person, rows = expand_runs(first, visits - first + 1)
-        people = self.people.iloc[self.person[visits]].reset_index(drop=True)
-        return replace(self, visits=self.visits.iloc[rows], person=person, people=people)
+        return self._part(self.visits.iloc[rows], person, self.person[visits])
 
     def left_out(self, visits: np.ndarray, reason: str) -> pd.DataFrame:
         """The entries in `set_aside` for the visits at these positions."""
@@ -262,6 +300,15 @@ def require_roles(cohort: Cohort, purpose: str, *roles: str) -> None:
         raise InputError(
             f"{purpose} needs a column for each of: {', '.join(missing)}. "
             "Name them in read_cohort, or under `columns` in the study file."
+        )
+
+
+def require_exact_times(cohort: Cohort, purpose: str) -> None:
+    """Refuse events that are known only to lie between two times."""
+    if "event_after" in cohort.people and cohort.people["event_after"].notna().any():
+        raise InputError(
+            f"{purpose} takes each event's time as exact, so it cannot use event_after. "
+            "Leave that role out, or use fit_joint, which can."
         )
 
 

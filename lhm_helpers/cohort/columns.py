@@ -79,6 +79,20 @@ def in_one_case(column: pd.Series) -> pd.Series:
     return merged
 
 
+def spelt_like(column: pd.Series, model: pd.Series) -> pd.Series:
+    """Labels in the letter case that another column gives them, by the rule of `in_one_case`."""
+    known = as_labels(model.dropna().drop_duplicates())
+    merged = in_one_case(pd.concat([known, as_labels(column)]))
+    own = merged.iloc[len(known) :]
+    usual = own.map(dict(zip(merged.iloc[: len(known)], known, strict=True)))
+    return own.where(usual.isna(), usual)
+
+
+def open_to_gaps(table: pd.DataFrame) -> pd.DataFrame:
+    """A table whose logical columns stay logical if they are given gaps."""
+    return table.astype(dict.fromkeys(table.select_dtypes(bool), "boolean"))
+
+
 def looks_numeric(cells: pd.Series) -> pd.Series:
     """Whether each cell is a number, in either decimal mark, or a limit such as <0.5."""
     bare = cells.astype("str").str.lstrip("<>≤≥= ").str.replace(",", ".")

@@ -1,6 +1,6 @@
 """Several studies' cohorts as one."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort import columns
+from lhm_helpers.cohort.codes import together
 from lhm_helpers.cohort.cohort import Cohort, require_roles
 from lhm_helpers.cohort.reading.formats import options_used, read_file
 from lhm_helpers.cohort.reading.labels import require_alike
 from lhm_helpers.cohort.reading.read import read_cohort
 from lhm_helpers.cohort.reading.wide import names_of
+from lhm_helpers.cohort.unvisited import Unvisited
 from lhm_helpers.errors import InputError, as_list
 
 
@@ -59,6 +61,10 @@ def pool_cohorts(cohorts: Mapping[str, Cohort]) -> Cohort:
         require_alike(heading, zip(parts, (each.get(heading, {}) for each in labels), strict=True))
         joined[heading] = columns.stacked(parts).array
     each = list(cohorts.values())
+
+    def spelt(name: str) -> str:
+        return spelling[columns.plain(name)]
+
     before = np.cumsum([0, *(len(cohort.people) for cohort in each)])
     return Cohort(
         visits=pd.DataFrame(joined, np.concatenate([frame.index for frame in visits])),
@@ -69,17 +75,37 @@ def pool_cohorts(cohorts: Mapping[str, Cohort]) -> Cohort:
             [c.people.assign(study=name) for name, c in cohorts.items()], ignore_index=True
         ),
         roles={**(roles or {}), "study": "study"},
-        set_aside=pd.concat(
-            [
-                c.set_aside.assign(table=f"{name} " + c.set_aside["table"].astype("str"))
-                for name, c in cohorts.items()
-            ],
-            ignore_index=True,
-        ),
+        set_aside=_by_study({name: cohort.set_aside for name, cohort in cohorts.items()}),
         notes=tuple(f"{name}: {note}" for name, cohort in cohorts.items() for note in cohort.notes),
         source="the studies' files",
-        missing=_together([cohort.missing for cohort in each], spelling),
-        suspect=_together([cohort.suspect for cohort in each], spelling),
+        missing=together([cohort.missing for cohort in each], spelt),
+        suspect=together([cohort.suspect for cohort in each], spelt),
+        start_stop=any(cohort.start_stop for cohort in each),
+        unvisited=_unvisited(cohorts, spelt),
+    )
+
+
+def _by_study(set_aside: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """The studies' entries as one table, with each study's name before those of its tables."""
+    named = [
+        rows.assign(table=f"{name} " + rows["table"].astype("str"))
+        for name, rows in set_aside.items()
+    ]
+    return pd.concat(named, ignore_index=True)
+
+
+def _unvisited(cohorts: Mapping[str, Cohort], spelt: Callable[[str], str]) -> Unvisited | None:
+    sides = {name: cohort.unvisited for name, cohort in cohorts.items() if cohort.unvisited}
+    if not sides:
+        return None
+    facts = [side.facts.rename(columns=spelt).assign(study=name) for name, side in sides.items()]
+    people = [side.people.assign(study=name) for name, side in sides.items()]
+    return Unvisited(
+        people=pd.concat(people, ignore_index=True),
+        facts=pd.concat(facts, ignore_index=True),
+        listed=_by_study({name: side.listed for name, side in sides.items()}),
+        suspect=together([side.suspect for side in sides.values()], spelt),
+        refusal=max(side.refusal for side in sides.values()),
     )
 
 
@@ -129,15 +155,3 @@ def _names_in(path: Path, options: Mapping[str, Any]) -> set[str]:
     table = read_file(path, wanted, options.get("encoding"), options.get("sheet"), None)
     headings = list(map(str, table.frame.columns))
     return set().union(*names_of(headings, as_list("wide", options.get("wide"))).values())
-
-
-def _together[Code](
-    declared: list[Mapping[str, tuple[Code, ...]]], spelling: Mapping[str, str]
-) -> dict[str, tuple[Code, ...]]:
-    """Each column's codes, in any study."""
-    codes: dict[str, tuple[Code, ...]] = {}
-    for own in declared:
-        for name, found in own.items():
-            heading = spelling[columns.plain(name)]
-            codes[heading] = tuple(dict.fromkeys([*codes.get(heading, ()), *found]))
-    return codes

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lhm_helpers.cohort.cohort import EVENT, ROLES, Cohort, require_roles
+from lhm_helpers.cohort.cohort import EVENT, ROLES, Cohort, require_exact_times, require_roles
 from lhm_helpers.cohort.design import Design, Terms
 from lhm_helpers.cohort.sample import Sample
 from lhm_helpers.cohort.times import at_or_before
@@ -86,6 +86,7 @@ def _fit(
     latest: bool,
 ) -> CoxModel:
     """`unusable` marks visits, by reason, and `entry` has a time for each person."""
+    require_exact_times(cohort, "A Cox model")
     visits, person = _visits(cohort, terms), cohort.person
     usable = np.ones(len(person), bool)
     for left_out in unusable.values():

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from lhm_helpers.cohort.cohort import Cohort
+from lhm_helpers.cohort.cohort import Cohort, require_exact_times
 from lhm_helpers.display.checks import Check, table_of
 from lhm_helpers.display.numbers import in_words, intervals
 from lhm_helpers.display.table import Table
@@ -269,6 +269,7 @@ def compare(
         >>> lhm.stroke.compare(plan, cohort, folds=2, jobs=1).scores["sample"].unique().tolist()
         ['held out', 'apparent']
     """
+    require_exact_times(cohort, "A backward joint model")
     held_out = cross_validate(
         learn_and_predict, plan, cohort, folds=folds, repeats=repeats, seed=seed, jobs=jobs,
         store=store,

@@ -8,7 +8,15 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from lhm_helpers.cohort.cohort import COMPETING, EVENT, ROLES, Cohort, require_roles, resample
+from lhm_helpers.cohort.cohort import (
+    COMPETING,
+    EVENT,
+    ROLES,
+    Cohort,
+    require_exact_times,
+    require_roles,
+    resample,
+)
 from lhm_helpers.cohort.covariates import covariate_names, hazard_terms
 from lhm_helpers.cohort.design import Covariates, Design
 from lhm_helpers.cohort.markers import Formula, Markers, parse
@@ -271,6 +279,7 @@ def fit_backward(
         'Events are taken as recorded at waves, at times 3, 6, 9.'
     """
     require_roles(cohort, "A backward joint model", *ROLES)
+    require_exact_times(cohort, "A backward joint model")
     formulas = markers if isinstance(markers, list) else [markers]
     if not 0 < len(formulas) <= MOST_MARKERS:
         raise InputError(f"Give from 1 to {MOST_MARKERS} markers, not {len(formulas):,}.")

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from lhm_helpers.cohort.cohort import EVENT, Cohort, first_of_each
+from lhm_helpers.cohort.cohort import EVENT, Cohort, first_of_each, require_exact_times
 from lhm_helpers.cohort.columns import plain
 from lhm_helpers.cohort.describe import summarise
 from lhm_helpers.cohort.design import Terms, terms
@@ -219,6 +219,7 @@ def train(plan: Plan, cohort: Cohort, seed: int | np.random.Generator = 0) -> Tr
         >>> lhm.stroke.train(plan, cohort)
         A backward model of sbp. Other factors: male.
     """
+    require_exact_times(cohort, "A backward joint model")
     rng, usable = np.random.default_rng(seed), learnable(plan, cohort)
     selected = selection.forest_choice(usable, plan.candidates, plan.select, plan.tau, rng)
     names = [*plan.markers, *plan.covariates, *selected]

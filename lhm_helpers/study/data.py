@@ -67,6 +67,8 @@ class Columns(BaseModel):
     """When the event happened or follow-up ended, on the same clock"""
     event: str | None = None
     """1 for the event and 0 for none, unless `event_value` is given"""
+    event_after: str | None = None
+    """The event lies between this and `event_time`. Empty where its time is exact."""
     competing: str | None = None
     """1 for an event that rules it out, such as death, if that has its own column"""
     competing_time: str | None = None

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from typing import Any, ClassVar
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.columns import is_text, plain
@@ -11,7 +11,7 @@ from lhm_helpers.cohort.covariates import refuse_roles
 from lhm_helpers.cohort.describe import strata_of
 from lhm_helpers.cohort.design import terms
 from lhm_helpers.errors import InputError, listing, require_choice
-from lhm_helpers.study.data import Names, Pairs, StudyData
+from lhm_helpers.study.data import Columns, Names, Pairs, StudyData
 from lhm_helpers.study.glance import may_be_categories
 
 
@@ -38,6 +38,13 @@ class Study(StudyData):
     """The sections to run; else all that can"""
     seed: int = Field(0, ge=0)
     """The seed of every random step"""
+
+    @field_validator("columns")
+    @classmethod
+    def _refuse_intervals(cls, columns: Columns) -> Columns:
+        if columns.event_after is not None and "event_after" not in cls.uses:
+            raise ValueError("only the joint chapter can use event_after. Leave it out")
+        return columns
 
     def check_factors(self, cohort: Cohort, names: list[str]) -> None:
         """Refuse factors that are outcomes, or whose labels would name people in a report."""

@@ -10,7 +10,7 @@ from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.reading import dates
 from lhm_helpers.errors import InputError, listing
 
-CLOCK_ROLES = ("time", "event_time", "competing_time", "entry")
+CLOCK_ROLES = ("time", "event_time", "event_after", "competing_time", "entry")
 _DAYS_A_YEAR = 365.25
 _SPREADSHEET_ZERO = date(1899, 12, 30).toordinal()
 # The zeros of common calendars, and what registries and biobanks write for "unknown" or "never".

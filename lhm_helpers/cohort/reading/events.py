@@ -69,6 +69,25 @@ def code_events(
     return np.array([*(status.get(code, CENSORED) for code in found), np.nan])[index], notes
 
 
+def ruled_out(people: pd.DataFrame) -> pd.Series:
+    """Who has the event after a competing event that has its own column."""
+    end, when = people["event_time"], people.get("competing_time", people["event_time"])
+    both = (people["event"] == EVENT) & (people["competing"] == EVENT)
+    return both & at_or_before(when, end) & ~at_or_before(end, when)
+
+
+def bounded_late(people: pd.DataFrame) -> pd.Series:
+    """Who has the event before their `event_after`."""
+    after, end = people["event_after"], people["event_time"]
+    return (people["event"] == EVENT) & (after > end) & ~at_or_before(after, end)
+
+
+def event_after(people: pd.DataFrame) -> pd.Series:
+    """The start of the interval that holds the event, within follow-up. NaN if there is none."""
+    after = people["event_after"].clip(lower=people.get("entry", 0.0))
+    return after.where((people["event"] == EVENT) & ~at_or_before(people["event_time"], after))
+
+
 def with_competing(
     people: pd.DataFrame, roles: Mapping[str, str]
 ) -> tuple[pd.DataFrame, list[str]]:
@@ -80,8 +99,7 @@ def with_competing(
     struck, other = people["event"] == EVENT, people["competing"] == EVENT
     when = people.get("competing_time", people["event_time"])
     end = people["event_time"].where(struck, people["event_time"].fillna(when))
-    impossible = struck & other & at_or_before(when, end) & ~at_or_before(end, when)
-    if impossible.any():
+    if (impossible := ruled_out(people)).any():
         raise InputError(
             f"{roles['event']!r} comes after {roles['competing']!r}, which rules it out. Correct "
             f"the times, or set {roles['event']!r} to 0 for these people.",

@@ -1,27 +1,28 @@
 """`read_cohort`: check a study's tables, and account for every row that cannot be used."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.codes import likely_codes, refuse_codes
-from lhm_helpers.cohort.cohort import Cohort
+from lhm_helpers.cohort.cohort import ROLES, Cohort
 from lhm_helpers.cohort.reading import clocks, visits
 from lhm_helpers.cohort.reading.dates import ORDERS
 from lhm_helpers.cohort.reading.declared import Declaration, Declared, as_floats
 from lhm_helpers.cohort.reading.events import Codes, code_events
 from lhm_helpers.cohort.reading.labels import as_categories
 from lhm_helpers.cohort.reading.numbers import DETECTION_LIMITS
-from lhm_helpers.cohort.reading.people import PERSON_ROLES, people_of
-from lhm_helpers.cohort.reading.rows import Rows
+from lhm_helpers.cohort.reading.people import PERSON_ROLES, join_intervals, people_of, well_followed
+from lhm_helpers.cohort.reading.rows import NO_VISITS, Rows
 from lhm_helpers.cohort.reading.table import LABEL_ROLES, Reading, Source, read_tables
 from lhm_helpers.cohort.reading.wide import READING, lengthen, names_of
+from lhm_helpers.cohort.unvisited import Unvisited, appended
 from lhm_helpers.errors import InputError, as_list, require_choice
 
 # What each option or role cannot do without.
@@ -30,6 +31,7 @@ _NEEDS = {
     "competing_value": ["event"],
     "competing": ["event", "event_time"],
     "competing_time": ["competing"],
+    "event_after": ["event", "event_time"],
     "subjects": ["id"],
     "wide": ["id"],
 }
@@ -43,6 +45,7 @@ def read_cohort(
     time: str | None = None,
     event_time: str | None = None,
     event: str | None = None,
+    event_after: str | None = None,
     competing: str | None = None,
     competing_time: str | None = None,
     entry: str | None = None,
@@ -75,8 +78,10 @@ def read_cohort(
         subjects: A second table with one row a person, matched on `id`.
         id: The column that says who was measured. Without it each row is a person.
         time: When the visit took place, on the same clock as `event_time` and `entry`.
-        event_time: When the event happened, or follow-up ended.
+        event_time: When the event happened, or follow-up ended. In start-stop rows, `time` is the
+            start and this is the stop.
         event: 1 for the event and 0 for censoring, unless `event_value` is given.
+        event_after: The event lies between this and `event_time`. Empty if its time is exact.
         competing: A column for an event that rules the other out, such as death: 1 if it happened.
         competing_time: When that happened, or follow-up for it ended. By default, `event_time`.
         entry: When follow-up began. Without it, follow-up begins at time 0.
@@ -120,7 +125,7 @@ def read_cohort(
     given = dict(
         id=id, time=time, event_time=event_time, event=event, competing=competing,
         competing_time=competing_time, entry=entry, cluster=cluster, study=study, age=age,
-        age_at_entry=age_at_entry,
+        age_at_entry=age_at_entry, event_after=event_after,
     )  # fmt: skip
     named = {role: name for role, name in given.items() if name is not None}
     wide = as_list("wide", wide)
@@ -138,32 +143,41 @@ def read_cohort(
     sources = {"visits": data} | ({} if subjects is None else {"subjects": subjects})
     rows, labels, notes = _rows(sources, reading, subjects_sheet, values)
     roles = {role: rows.heading(name) for role, name in named.items()}
-    origin_column = {} if origin is None else {"origin": rows.heading(origin)}
-    counted_from, remarks = _read_clocks(
-        rows, roles | origin_column, date_order, day_numbers, values
-    )
-    notes += remarks
-
-    facts = {role: rows.cells[roles[role]] for role in PERSON_ROLES if role in roles}
+    clock = roles | ({} if origin is None else {"origin": rows.heading(origin)})
     meanings = {"event": (event_value, None if competing else competing_value, "event_value")}
     meanings["competing"] = competing_value, None, "competing_value"
-    for role in [role for role in meanings if role in roles]:
-        own, other, option = meanings[role]
-        status, remarks = code_events(facts[role], own, other, labels.get(roles[role]), option)
-        facts[role] = pd.Series(status, rows.cells.index, name=roles[role])
-        notes += remarks
+
+    def interpret(cells: pd.DataFrame, person: np.ndarray) -> _Interpreted:
+        counted_from, notes = _read_clocks(cells, person, clock, date_order, day_numbers, values)
+        facts = {role: cells[clock[role]] for role in PERSON_ROLES if role in clock}
+        for role in [role for role in meanings if role in clock]:
+            own, other, option = meanings[role]
+            status, remarks = code_events(facts[role], own, other, labels.get(clock[role]), option)
+            facts[role] = pd.Series(status, cells.index, name=clock[role])
+            notes += remarks
+        return _Interpreted(facts, counted_from, notes)
+
+    as_given = rows.cells[list(dict.fromkeys(clock.values()))], rows.person
+    facts, counted_from, remarks = interpret(rows.cells, rows.person)
+    notes += remarks
+    if start_stop := join_intervals(rows, facts, roles):
+        notes.append(
+            f"The rows are intervals from {roles['time']!r} to {roles['event_time']!r}. Each is a "
+            "visit at its start, and a person's last gives their outcome."
+        )
     people, remarks = people_of(rows, facts, roles)
+    followed = rows.cells.copy(deep=False), rows.person
     notes += remarks + _check_visits(rows, people, roles, same_time, bool(wide))
 
     order = np.lexsort([rows.cells[roles["time"]], rows.person] if time else [rows.person])
     present, person = np.unique(rows.person[order], return_inverse=True)
-    people = people.iloc[present].reset_index(drop=True)
+    everyone, people = people, people.iloc[present].reset_index(drop=True)
     if event is not None:
         people["event"] = people["event"].astype(int)
     cells = _with_categories(rows, roles, as_list("categories", categories)).iloc[order]
     taken = {roles[role] for role in roles if role not in ("age", "age_at_entry")}
     free = [heading for heading in cells if heading not in taken]
-    return Cohort(
+    cohort = Cohort(
         cells,
         person,
         people,
@@ -177,7 +191,29 @@ def read_cohort(
             name: tuple(codes) for name in cells if (codes := gaps.of([name], name in rows.keys))
         },
         suspect=_suspects(cells, free, person, values),
+        start_stop=start_stop,
     )
+    absent = np.setdiff1d(followed[1], present)
+    if not set(ROLES) <= set(roles) or len(absent) + len(rows.unseen) == 0:
+        return cohort
+    try:
+        unseen, theirs = _read_unseen(rows.unseen, *as_given, interpret, roles)
+    except InputError as error:
+        return replace(cohort, unvisited=Unvisited.refused(error.reason))
+    parts = [part for part in (everyone.iloc[absent], theirs) if len(part)]
+    if not parts:
+        return cohort
+    side = pd.concat(parts, ignore_index=True).astype({"event": int})
+    lasting = visits.lasting_facts(*followed, absent, unseen)
+    return replace(cohort, unvisited=_unvisited(cohort, side, lasting, unseen.index, free, values))
+
+
+class _Interpreted(NamedTuple):
+    """Each person role's column, with times as numbers and events coded. And what to say of it."""
+
+    facts: dict[str, pd.Series]
+    counted_from: str | None
+    notes: list[str]
 
 
 def _check_roles(given: Mapping[str, object]) -> None:
@@ -215,7 +251,8 @@ def _rows(
 
 
 def _read_clocks(
-    rows: Rows,
+    cells: pd.DataFrame,
+    person: np.ndarray,
     roles: Mapping[str, str],
     date_order: str | None,
     day_numbers: bool | None,
@@ -223,23 +260,23 @@ def _read_clocks(
 ) -> tuple[str | None, list[str]]:
     """Turn the times and ages into numbers. Returns what any dates count from, and notes."""
     used = {role: roles[role] for role in (*clocks.CLOCK_ROLES, "origin") if role in roles}
-    times = {role: rows.cells[heading] for role, heading in used.items()}
+    times = {role: cells[heading] for role, heading in used.items()}
     if clocks.holds_dates(times, day_numbers):
         true_dates = {role: real.of([heading]) for role, heading in used.items()}
         gives_ages = "age" in roles and roles["age"] == roles.get("time")
         numbers, counted_from = clocks.as_years(
-            times, rows.person, date_order, day_numbers, true_dates, gives_ages
+            times, person, date_order, day_numbers, true_dates, gives_ages
         )
         notes = [f"Dates are read as years since each person's {counted_from}."]
     elif date_order is not None:
         raise InputError("date_order is given, but no time column holds dates. Leave it out.")
     else:
-        refuse_codes(_suspects(rows.cells, list(used.values()), rows.person, real, is_clock=True))
+        refuse_codes(_suspects(cells, list(used.values()), person, real, is_clock=True))
         (numbers, notes), counted_from = clocks.as_numbers(times), None
     for role, values in numbers.items():
-        rows.cells[roles[role]] = values
+        cells[roles[role]] = values
     for role in {"age", "age_at_entry"}.intersection(roles):
-        rows.cells[roles[role]] = clocks.as_number_of_years(rows.cells[roles[role]])
+        cells[roles[role]] = clocks.as_number_of_years(cells[roles[role]])
     return counted_from, notes
 
 
@@ -263,6 +300,53 @@ def _check_visits(
         reasons = "; ".join(rows.set_aside()["reason"].unique())
         raise InputError(f"Every row of {rows.name} was set aside: {reasons}.")
     return notes
+
+
+def _read_unseen(
+    unseen: pd.DataFrame,
+    cells: pd.DataFrame,
+    person: np.ndarray,
+    interpret: Callable[[pd.DataFrame, np.ndarray], _Interpreted],
+    roles: dict[str, str],
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows of a subjects table that have follow-up but no visits, and those people.
+
+    They are read below the others' `cells`, which settle the order of dates and what is a code.
+    """
+    if not {roles["event_time"], roles["event"]} <= set(unseen):
+        return pd.DataFrame(), pd.DataFrame()
+    both = pd.concat([cells, unseen.filter(cells.columns)], ignore_index=True)
+    facts = interpret(both, np.append(person, person.max() + 1 + np.arange(len(unseen)))).facts
+    people = pd.DataFrame(facts).iloc[len(cells) :].set_axis(unseen.index)
+    if "entry" in roles and "entry" not in people:
+        # Start-stop rows give the others their entry.
+        people["entry"] = 0.0
+    people = well_followed(people.assign(id=unseen[roles["id"]]), roles)
+    read = both.iloc[len(cells) :].set_axis(unseen.index).drop(columns=roles["id"])
+    return unseen.assign(**read).loc[people.index], people
+
+
+def _unvisited(
+    cohort: Cohort,
+    people: pd.DataFrame,
+    facts: pd.DataFrame,
+    subjects: pd.Index,
+    free: list[str],
+    real: Declared,
+) -> Unvisited:
+    """These people, with labels and likely codes judged beside the cohort's.
+
+    `subjects` are the rows of the subjects table that they use, and `free` columns have no role.
+    """
+    free = [heading for heading in free if heading in facts]
+    for heading in free:
+        if pd.api.types.is_string_dtype(facts[heading].dropna().astype(object)):
+            facts[heading] = columns.spelt_like(facts[heading], cohort.visits[heading])
+    both = appended(cohort.visits[free], facts)
+    person = np.append(cohort.person, len(cohort.people) + np.arange(len(people)))
+    aside = cohort.set_aside
+    listed = aside[(aside["reason"] == NO_VISITS) & aside["row"].isin(subjects)]
+    return Unvisited(people, facts, listed, _suspects(both, free, person, real))
 
 
 def _with_categories(rows: Rows, roles: Mapping[str, str], names: list[str]) -> pd.DataFrame:

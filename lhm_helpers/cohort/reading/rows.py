@@ -9,14 +9,21 @@ from lhm_helpers.cohort import columns
 from lhm_helpers.cohort.reading.table import Table
 from lhm_helpers.errors import InputError
 
+NO_VISITS = "no visits"
+
 
 class Rows:
-    """A table's rows that are still in use, whose they are, and a record of the others."""
+    """A table's rows that are still in use, whose they are, and a record of the others.
+
+    Attributes:
+        unseen: The rows of a joined subjects table for people with no row here.
+    """
 
     def __init__(self, table: Table, kind: str, named: Mapping[str, str]) -> None:
         self.cells, self.name, self.kind = table.cells, table.name, kind
         self.keys = [self.heading(named[role]) for role in ("study", "id") if role in named]
         self.record = [table.set_aside.assign(table=kind)]
+        self.unseen = pd.DataFrame()
         self.person = np.arange(len(self.cells))
         self.ids = pd.Series(self.cells.index, index=self.cells.index)
         if "id" in named:
@@ -66,15 +73,15 @@ class Rows:
                 "Write them the same way in both.",
                 respelt,
             )
-        subjects.drop(unseen, "no visits")
+        spelling = {columns.plain(each): each for each in self.cells if each not in subjects.cells}
+        headings = {
+            each: each if each in self.cells else spelling.get(columns.plain(each), each)
+            for each in subjects.cells
+        } | dict(zip(subjects.keys, self.keys, strict=True))
+        self.unseen = subjects.cells[unseen].rename(columns=headings)
+        subjects.drop(unseen, NO_VISITS)
         self.drop(match < 0, "not in the subjects table")
-        facts = subjects.cells.drop(columns=subjects.keys)
-        spelling = {columns.plain(each): each for each in self.cells if each not in facts}
-        facts = facts.rename(
-            columns=lambda each: (
-                each if each in self.cells else spelling.get(columns.plain(each), each)
-            )
-        )
+        facts = subjects.cells.drop(columns=subjects.keys).rename(columns=headings)
         facts = facts.iloc[subjects.labels().get_indexer(self.labels())].set_axis(self.cells.index)
         for heading in facts.columns.intersection(self.cells.columns):
             both = facts[heading].notna() & self.cells[heading].notna()

@@ -1,4 +1,4 @@
-"""One row a visit, within its person's follow-up."""
+"""One row a visit, within its person's follow-up, and what is known of those with none."""
 
 import numpy as np
 import pandas as pd
@@ -110,3 +110,20 @@ def drop_late(rows: Rows, people: pd.DataFrame, roles: dict[str, str]) -> list[s
         late = late[~(late & had_event)]
     rows.drop(late, "after the end of follow-up")
     return notes
+
+
+def lasting_facts(
+    cells: pd.DataFrame, person: np.ndarray, chosen: np.ndarray, unseen: pd.DataFrame
+) -> pd.DataFrame:
+    """A row for each chosen person, and then each of the `unseen` rows of a subjects table.
+
+    A column that changes within anyone is a measurement, so the chosen people have none of it.
+    """
+    theirs = np.flatnonzero(np.isin(person, chosen))
+    owner, facts = np.searchsorted(chosen, person[theirs]), {}
+    own = columns.open_to_gaps(cells.iloc[theirs])
+    for heading in own.columns[own.notna().any()]:
+        if len(per_person(columns.in_one_case(cells[heading]), person)[1]) == 0:
+            facts[heading] = per_person(own[heading], owner)[0]
+    parts = [pd.DataFrame(facts, range(len(chosen))), columns.open_to_gaps(unseen)]
+    return pd.concat([part for part in parts if len(part)], ignore_index=True)
