@@ -72,11 +72,8 @@ def appended(own: pd.DataFrame, more: pd.DataFrame) -> pd.DataFrame:
 def _followed_by(own: pd.Series, more: pd.Series) -> pd.Series:
     """One column, in which categories keep their order and any new ones come last."""
     if isinstance(own.dtype, pd.CategoricalDtype):
-        if columns.is_text(known := own.cat.categories):
-            # The code 2 may have become the label "2" or "2.0".
-            label_of = dict(zip(pd.to_numeric(known, errors="coerce"), known, strict=True))
-            labels = more.dropna().astype(object).map(label_of).reindex(more.index)
-            more = columns.as_labels(more).where(labels.isna(), labels)
+        known = own.cat.categories
+        more = _as_labels_among(more, known) if columns.is_text(known) else more
         new = [label for label in more.dropna().unique() if label not in known]
         own = own.cat.add_categories(new)
         more = more.astype(own.dtype)
@@ -85,3 +82,12 @@ def _followed_by(own: pd.Series, more: pd.Series) -> pd.Series:
     elif own.dtype != more.dtype:
         own, more = own.astype(float), more.astype(float)
     return pd.concat([own, more])
+
+
+def _as_labels_among(cells: pd.Series, known: pd.Index) -> pd.Series:
+    """Cells as labels. The code 2 becomes "2" or "2.0", whichever is known."""
+    labels = columns.as_labels(cells)
+    if not columns.is_text(cells):
+        for label, code in zip(known, pd.to_numeric(known, errors="coerce"), strict=True):
+            labels[cells.to_numpy(float, na_value=np.nan) == code] = label
+    return labels
