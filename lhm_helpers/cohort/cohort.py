@@ -97,6 +97,10 @@ class Cohort:
         [1.0, 0.0]
         >>> cohort.with_column("month", 12 * cohort.time).take([0]).column("month").tolist()
         [0.0, 24.0]
+        >>> rows = pd.DataFrame({"id": [1, 2], "year": [0, None], "end": [3, 4], "died": 1})
+        >>> trial = lhm.read_cohort(rows, id="id", time="year", event_time="end", event="died")
+        >>> len(trial.people), len(trial.with_unvisited().people)
+        (1, 2)
     """
 
     visits: pd.DataFrame

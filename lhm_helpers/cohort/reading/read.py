@@ -193,7 +193,7 @@ def read_cohort(
         suspect=_suspects(cells, free, person, values),
         start_stop=start_stop,
     )
-    absent = np.setdiff1d(followed[1], present)
+    absent = np.setdiff1d(np.flatnonzero(np.bincount(followed[1])), present, assume_unique=True)
     if not set(ROLES) <= set(roles) or len(absent) + len(rows.unseen) == 0:
         return cohort
     try:
