@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from lhm_helpers.cohort import columns
+from lhm_helpers.cohort import columns, limits
 from lhm_helpers.cohort.codes import refuse_codes, together
 from lhm_helpers.cohort.times import at_same_time
 from lhm_helpers.cohort.unvisited import Unvisited, appended
@@ -83,6 +83,7 @@ class Cohort:
         scales: For each column that was transformed, the scale that it is now on.
         start_stop: Whether the source's rows were intervals of follow-up.
         unvisited: The people whom `with_unvisited` adds, if there are any.
+        sides: For each column that was read with censored cells, what `beyond` is made from.
 
     Examples:
         >>> import pandas as pd
@@ -101,6 +102,9 @@ class Cohort:
         >>> trial = lhm.read_cohort(rows, id="id", time="year", event_time="end", event="died")
         >>> len(trial.people), len(trial.with_unvisited().people)
         (1, 2)
+        >>> assay = pd.DataFrame({"crp": ["<0.5", "3", ">200"]})
+        >>> lhm.read_cohort(assay, detection_limits="censored").beyond("crp").tolist()
+        [-1, 0, 1]
     """
 
     visits: pd.DataFrame
@@ -117,6 +121,7 @@ class Cohort:
     scales: Mapping[str, str] = field(default_factory=dict)
     start_stop: bool = False
     unvisited: Unvisited | None = None
+    sides: limits.Sides = field(default_factory=dict)
 
     @property
     def keys(self) -> list[str]:
@@ -156,14 +161,36 @@ class Cohort:
         }
         refuse_codes({heading: codes for heading, codes in held.items() if codes})
 
-    def numbers(self, name: str) -> np.ndarray:
-        """A column as a model takes a measurement: floats, with NaN for gaps."""
+    def beyond(self, name: str) -> np.ndarray:
+        """Find the cells that were read with `detection_limits="censored"`, and hold a limit.
+
+        Returns:
+            For each visit, -1 if the value is below its limit, 1 if above, and otherwise 0.
+        """
+        heading = self.heading(name)
+        if heading not in self.sides:
+            return np.zeros(len(self.visits), int)
+        return np.where(self.visits[heading].notna(), self.sides[heading], 0).astype(int)
+
+    def refuse_censored(self, name: str) -> None:
+        """Refuse a column in which some cells are limits, and not values."""
+        if self.beyond(name).any():
+            raise limits.refusal(self.heading(name))
+
+    def numbers(self, name: str, censored: bool = False) -> np.ndarray:
+        """A column as a model takes a measurement: floats, with NaN for gaps.
+
+        Censored cells are refused, unless `censored` says that the caller allows for `beyond`.
+        """
         self.refuse_codes(name)
+        if not censored:
+            self.refuse_censored(name)
         return columns.numbers(self.column(name))
 
     def covariate(self, name: str) -> pd.Series:
         """A column as a model takes a covariate: floats or categories, at each visit."""
         self.refuse_codes(name)
+        self.refuse_censored(name)
         return columns.as_covariate(self.column(name))
 
     def without_suspicion(self) -> Self:
@@ -197,6 +224,9 @@ class Cohort:
     def with_column(self, name: str, values: ArrayLike) -> Self:
         """Add or replace a column of the visits.
 
+        Censored cells stay censored, so their column may be replaced only by a transform that
+        keeps or reverses its order.
+
         Returns:
             A new cohort.
         """
@@ -205,10 +235,14 @@ class Cohort:
         unvisited = self.unvisited
         if unvisited and name in self.visits:
             unvisited = unvisited.recoded(self.visits[name], visits[name])
-        return replace(self, visits=visits, unvisited=unvisited)
+        sides = dict(self.sides)
+        if name in self.visits and self.beyond(name).any():
+            old, new = (columns.numbers(each[name]) for each in (self.visits, visits))
+            sides[name] = sides[name] * limits.direction(name, old, new)
+        return replace(self, visits=visits, unvisited=unvisited, sides=sides)
 
     def with_only(self, names: Iterable[str]) -> Self:
-        """A copy whose visits have just these columns."""
+        """A copy whose visits have just these columns. One that is put back is still censored."""
         headings = list(dict.fromkeys(map(self.heading, names)))
         unvisited = self.unvisited and self.unvisited.with_only(headings)
         return replace(self, visits=self.visits[headings], unvisited=unvisited)
@@ -227,7 +261,8 @@ class Cohort:
             return self
         if side.refusal:
             raise InputError(f"The people with no visit cannot be used. {side.refusal}")
-        facts = side.facts.assign(**{self.roles["time"]: side.people.get("entry", 0.0)})
+        facts, sides = limits.split(side.facts)
+        facts = facts.assign(**{self.roles["time"]: side.people.get("entry", 0.0)})
         rows = np.append(self.visits.index, np.full(len(facts), -1))
         return replace(
             self,
@@ -237,11 +272,16 @@ class Cohort:
             set_aside=side.unlisted(self.set_aside),
             suspect=together([self.suspect, side.suspect]),
             unvisited=None,
+            sides=limits.end_to_end([(self.sides, len(self.visits)), (sides, len(facts))]),
         )
 
-    def _part(self, visits: pd.DataFrame, person: np.ndarray, people: np.ndarray) -> Self:
+    def _part(self, rows: np.ndarray, person: np.ndarray, people: np.ndarray) -> Self:
         chosen = self.people.iloc[people].reset_index(drop=True)
-        return replace(self, visits=visits, person=person, people=chosen, unvisited=None)
+        visits = self.visits.iloc[rows]
+        sides = {name: each[rows] for name, each in self.sides.items()}
+        return replace(
+            self, visits=visits, person=person, people=chosen, unvisited=None, sides=sides
+        )
 
     def take(self, people: np.ndarray) -> Self:
         """Choose people by their positions. A position given twice makes two people.
@@ -251,18 +291,18 @@ class Cohort:
         """
         counts = np.bincount(self.person, minlength=len(self.people))
         person, rows = expand_runs((np.cumsum(counts) - counts)[people], counts[people])
-        return self._part(self.visits.iloc[rows], person, people)
+        return self._part(rows, person, people)
 
     def keeping(self, visits: np.ndarray) -> tuple[Self, np.ndarray]:
         """The visits where a mask is true, and the positions of the people who keep any."""
         position, person = np.unique(self.person[visits], return_inverse=True)
-        return self._part(self.visits[visits], person, position), position
+        return self._part(np.flatnonzero(visits), person, position), position
 
     def histories(self, visits: np.ndarray) -> Self:
         """For each of these visits, a person who has only their visits up to and including it."""
         first = first_of_each(self.person)[self.person[visits]]
         person, rows = expand_runs(first, visits - first + 1)
-        return self._part(self.visits.iloc[rows], person, self.person[visits])
+        return self._part(rows, person, self.person[visits])
 
     def left_out(self, visits: np.ndarray, reason: str) -> pd.DataFrame:
         """The entries in `set_aside` for the visits at these positions."""

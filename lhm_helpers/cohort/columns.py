@@ -124,7 +124,8 @@ def numbers(column: pd.Series) -> np.ndarray:
         elif limits.any():
             advice = (
                 "Say what to do with values beyond a limit: set "
-                "detection_limits to half, limit or missing."
+                "detection_limits to half, limit or missing, or to censored for a marker of "
+                "fit_joint."
             )
         raise InputError(
             f"Column {column.name!r} must hold numbers. {advice}",
@@ -167,4 +168,5 @@ def stacked(parts: list[pd.Series]) -> pd.Series:
     if any(map(is_text, filled)):
         return in_one_case(pd.concat(map(as_labels, parts)))
     whole = all(pd.api.types.is_integer_dtype(part) for part in parts)
-    return pd.concat(parts if whole else [part.astype(float) for part in parts])
+    number = complex if any(part.dtype == complex for part in parts) else float
+    return pd.concat(parts if whole else [part.astype(number) for part in parts])

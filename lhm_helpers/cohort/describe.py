@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from lhm_helpers.cohort.cohort import COMPETING, EVENT, Cohort, require_roles
+from lhm_helpers.cohort.cohort import COMPETING, EVENT, Cohort, per_person, require_roles
 from lhm_helpers.cohort.columns import is_text, plain
 from lhm_helpers.cohort.privacy import SMALLEST_GROUP, hidden_with_small, is_small, people_apart
 from lhm_helpers.display.numbers import WITHHELD
@@ -100,6 +100,14 @@ def _age(cohort: Cohort) -> list[str]:
     return named or [name for name in called if not is_text(cohort.column(name))]
 
 
+def _first_values(cohort: Cohort, name: str) -> tuple[str, pd.Series]:
+    """Each person's first value, under a title that says if limits stand in for some."""
+    if not cohort.beyond(name).any():
+        return name, cohort.first(name)
+    values = pd.Series(cohort.numbers(name, censored=True))
+    return f"{name} with limits as values", per_person(values, cohort.person)[0]
+
+
 def describe(cohort: Cohort, columns: Sequence[str] = (), by: str | None = None) -> Table:
     """A paper's Table 1: counts, shares and means, for each group and for everyone.
 
@@ -125,11 +133,11 @@ def describe(cohort: Cohort, columns: Sequence[str] = (), by: str | None = None)
     table = {label: _follow_up(cohort, members) for label, members in groups.items()}
     names = dict.fromkeys(map(cohort.heading, [*_age(cohort), *as_list("columns", columns)]))
     for name in [name for name in names if by is None or name != cohort.heading(by)]:
-        values = cohort.first(name)
+        title, values = _first_values(cohort, name)
         sizes = {label: values.iloc[members].count() for label, members in large.items()}
         hidden = hidden_with_small(pd.Series(sizes | {"": values.count() - sum(sizes.values())}))
         for label, members in groups.items():
-            rows = summarise(name, values.iloc[members], values)
+            rows = summarise(title, values.iloc[members], values)
             table[label] |= dict.fromkeys(rows, WITHHELD) if label in hidden else rows
     for label, members in groups.items():
         if len(members) < SMALLEST_GROUP:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lhm_helpers.cohort import columns
+from lhm_helpers.cohort import columns, limits
 from lhm_helpers.cohort.codes import together
 from lhm_helpers.cohort.cohort import Cohort, require_roles
 from lhm_helpers.cohort.reading.formats import options_used, read_file
@@ -65,6 +65,10 @@ def pool_cohorts(cohorts: Mapping[str, Cohort]) -> Cohort:
     def spelt(name: str) -> str:
         return spelling[columns.plain(name)]
 
+    sides = [
+        ({spelt(name): own for name, own in c.sides.items() if name in c.visits}, len(c.visits))
+        for c in each
+    ]
     before = np.cumsum([0, *(len(cohort.people) for cohort in each)])
     return Cohort(
         visits=pd.DataFrame(joined, np.concatenate([frame.index for frame in visits])),
@@ -82,6 +86,7 @@ def pool_cohorts(cohorts: Mapping[str, Cohort]) -> Cohort:
         suspect=together([cohort.suspect for cohort in each], spelt),
         start_stop=any(cohort.start_stop for cohort in each),
         unvisited=_unvisited(cohorts, spelt),
+        sides=limits.end_to_end(sides),
     )
 
 

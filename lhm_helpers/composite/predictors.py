@@ -34,6 +34,7 @@ def _labels(values: Sequence[object] | pd.Series) -> pd.Series:
 
 def level_codes(cohort: Cohort, name: str, levels: Sequence[str]) -> pd.Series:
     """At each visit, the position of an ordinal's level in its order, or NaN for a gap."""
+    cohort.refuse_censored(name)
     place, distinct = pd.factorize(cohort.column(name).to_numpy(), use_na_sentinel=False)
     labels = _labels(distinct)
     order = pd.Index(_labels(levels)).str.casefold()

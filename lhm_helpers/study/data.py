@@ -119,8 +119,8 @@ class StudyData(BaseModel):
     """Values that look like such codes but are measurements, in the same form"""
     categories: Names = Field(default_factory=list)
     """Covariates whose numbers are codes of unordered groups, and not quantities"""
-    detection_limits: Literal["half", "limit", "missing"] | None = None
-    """What `<0.5` becomes: `half` the limit, the `limit`, or `missing`"""
+    detection_limits: Literal["half", "limit", "missing", "censored"] | None = None
+    """What `<0.5` becomes: `half` the limit, the `limit`, `missing`, or `censored` (joint only)"""
     value_labels: bool = True
     """Whether to use the labels in a SAS, Stata or SPSS file"""
     encoding: str | None = None

@@ -59,6 +59,9 @@ class Declared:
         is_text = columns.is_text(column)
         if is_text:
             cells = column.astype("str").str.lower().str.removesuffix(" 00:00:00")
+        elif column.dtype == complex:
+            # A censored cell, such as >999, equals no code.
+            cells = column.to_numpy()
         else:
             cells = column.to_numpy(float, na_value=np.nan)
         gone = np.zeros(len(column), bool)

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-DETECTION_LIMITS = ("half", "limit", "missing")
+DETECTION_LIMITS = ("half", "limit", "missing", "censored")
 _LOGICAL = {"true": 1.0, "false": 0.0}
 _OTHER = {".": ",", ",": "."}
 # French and Swiss spreadsheets part the thousands with a space or an apostrophe.
@@ -99,14 +99,20 @@ def _parsed(column: pd.Series, decimal: str) -> np.ndarray | None:
 
 
 def as_numbers(column: pd.Series, decimal: str, limits: str | None) -> tuple[pd.Series, int]:
-    """Numbers if every cell is one, or a limit such as <0.5, and how many were limits."""
+    """Numbers if every cell is one, or a limit such as <0.5, and how many were limits.
+
+    "censored" gives the complex numbers that `cohort/limits.py` describes.
+    """
     values, beyond = _parsed(column, decimal), 0
     if values is None and limits is not None:
         values = _parsed(column.str.replace(_LIMIT, "", regex=True), decimal)
         if values is not None:
             limited, below = (column.str.match(sign).to_numpy() for sign in (_LIMIT, "[<≤]"))
             halved, emptied = np.where(below, values / 2, values), np.where(limited, np.nan, values)
-            values = {"half": halved, "limit": values, "missing": emptied}[limits]
+            marked = values + 1j * np.where(below, -1, limited)
+            values = {"half": halved, "limit": values, "missing": emptied, "censored": marked}[
+                limits
+            ]
             beyond = int(limited.sum())
     if values is None:
         return column, 0

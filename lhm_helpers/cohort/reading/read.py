@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lhm_helpers.cohort import columns
+from lhm_helpers.cohort import columns, limits
 from lhm_helpers.cohort.codes import likely_codes, refuse_codes
 from lhm_helpers.cohort.cohort import ROLES, Cohort
 from lhm_helpers.cohort.reading import clocks, visits
@@ -63,7 +63,7 @@ def read_cohort(
     missing: Declaration = (),
     real: Declaration = (),
     categories: Sequence[str] = (),
-    detection_limits: Literal["half", "limit", "missing"] | None = None,
+    detection_limits: Literal["half", "limit", "missing", "censored"] | None = None,
     value_labels: bool = True,
     encoding: str | None = None,
     sheet: str | None = None,
@@ -107,7 +107,8 @@ def read_cohort(
             declared neither missing nor real stops any model that uses its column.
         categories: Columns whose numbers are codes of unordered groups, and not quantities.
         detection_limits: What <0.5 becomes: "half" the limit, the "limit", or "missing". With
-            "half", >500 becomes the limit.
+            "half", >500 becomes the limit. "censored" keeps the limit and its side, which only a
+            marker of `fit_joint` can use.
         value_labels: False keeps the codes of a SAS, Stata or SPSS file, without their labels.
         encoding: Of a text file that is not UTF-8, UTF-16 or Windows-1252, such as "cp1250".
         sheet: The sheet of a workbook that has several.
@@ -174,7 +175,8 @@ def read_cohort(
     everyone, people = people, people.iloc[present].reset_index(drop=True)
     if event is not None:
         people["event"] = people["event"].astype(int)
-    cells = _with_categories(rows, roles, as_list("categories", categories)).iloc[order]
+    marked = _with_categories(rows, roles, as_list("categories", categories)).iloc[order]
+    cells, sides = limits.split(marked)
     taken = {roles[role] for role in roles if role not in ("age", "age_at_entry")}
     free = [heading for heading in cells if heading not in taken]
     cohort = Cohort(
@@ -190,8 +192,9 @@ def read_cohort(
         missing={
             name: tuple(codes) for name in cells if (codes := gaps.of([name], name in rows.keys))
         },
-        suspect=_suspects(cells, free, person, values),
+        suspect=_suspects(limits.measured(cells, sides), free, person, values),
         start_stop=start_stop,
+        sides=sides,
     )
     absent = np.setdiff1d(np.flatnonzero(np.bincount(followed[1])), present, assume_unique=True)
     if not set(ROLES) <= set(roles) or len(absent) + len(rows.unseen) == 0:
@@ -342,7 +345,9 @@ def _unvisited(
     for heading in free:
         if pd.api.types.is_string_dtype(facts[heading].dropna().astype(object)):
             facts[heading] = columns.spelt_like(facts[heading], cohort.visits[heading])
-    both = appended(cohort.visits[free], facts)
+    both = appended(
+        limits.measured(cohort.visits[free], cohort.sides), limits.measured(*limits.split(facts))
+    )
     person = np.append(cohort.person, len(cohort.people) + np.arange(len(people)))
     aside = cohort.set_aside
     listed = aside[(aside["reason"] == NO_VISITS) & aside["row"].isin(subjects)]
@@ -358,6 +363,8 @@ def _with_categories(rows: Rows, roles: Mapping[str, str], names: list[str]) -> 
     for heading in map(rows.heading, names):
         for role in [role for role in roles if roles[role] == heading and role not in LABEL_ROLES]:
             raise InputError(f"{heading!r} is the {role} column. Leave it out of `categories`.")
+        if cells[heading].dtype == complex:
+            raise limits.refusal(heading)
         cells[heading] = as_categories(cells[heading])
     return cells
 

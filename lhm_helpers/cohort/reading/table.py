@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lhm_helpers.cohort import columns
+from lhm_helpers.cohort import columns, limits
 from lhm_helpers.cohort.reading.declared import Declared
 from lhm_helpers.cohort.reading.formats import options_used, read_file
 from lhm_helpers.cohort.reading.frames import is_frame, read_frame
@@ -143,6 +143,8 @@ def _typed(
     for heading, mark in decimal_marks(text, separator, with_role).items():
         if mark is not None:
             typed[heading], limited[heading] = as_numbers(text[heading], mark, rule)
+            if heading in with_role and typed[heading].dtype == complex:
+                raise limits.refusal(heading)
     typed = {heading: without_codes(heading, column) for heading, column in typed.items()}
     for heading in (labels.keys() & typed.keys()) - stay:
         codes = missing.other_labels(labels[heading], names[heading])

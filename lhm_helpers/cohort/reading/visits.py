@@ -57,7 +57,8 @@ def one_row_each(rows: Rows, keys: list[str]) -> list[str]:
     if not shared.any():
         return []
 
-    groups = rows.cells[shared].groupby(visit()[shared].factorize()[0])
+    parts, which = rows.cells[shared], visit()[shared].factorize()[0]
+    groups = parts.groupby(which)
     clash = groups.nunique() > 1
     complementary = groups.count().mod(groups.size(), axis="index").any(axis="columns")
     # Rows that each hold a part of the visit differ in the name or number of their form.
@@ -71,9 +72,9 @@ def one_row_each(rows: Rows, keys: list[str]) -> list[str]:
             "same_time to 'keep' if they are replicate measurements.",
             rows.ids[shared & ~later][wrong.any(axis="columns").to_numpy()],
         )
-    merged, first = groups.first().mask(clash), np.flatnonzero(shared & ~later)
-    for k, (_, column) in enumerate(merged.items()):
-        rows.cells.iloc[first, k] = column.array
+    first = np.flatnonzero(shared & ~later)
+    for k, (_, column) in enumerate(parts.items()):
+        rows.cells.iloc[first, k] = per_person(column, which)[0].mask(clash.iloc[:, k]).array
     rows.drop(later, "merged with another row of the same visit")
     if not clash.any(axis=None):
         return []
