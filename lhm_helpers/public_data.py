@@ -35,7 +35,7 @@ def pbc() -> pd.DataFrame:
 
     Returns:
         One row a visit. `event` is death, with transplant censored. `status` is 1 for transplant
-        and 2 for death.
+        and 2 for death. `platelet` is a count and `spiders` is 0 or 1, and both have gaps.
     """
     raw = _survival("pbcseq")
     return pd.DataFrame(
@@ -47,6 +47,10 @@ def pbc() -> pd.DataFrame:
             "status": raw["status"],
             "log_bili": np.log(raw["bili"]),
             "albumin": raw["albumin"],
+            "log_protime": np.log(raw["protime"]),
+            "log_ast": np.log(raw["ast"]),
+            "platelet": raw["platelet"],
+            "spiders": raw["spiders"],
             "drug": raw["trt"],
             "age": raw["age"] * 365.25 / 365.24,
             "female": (raw["sex"] == "f").astype(int),
