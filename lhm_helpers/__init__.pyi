@@ -21,11 +21,12 @@ from .display.table import Table as Table
 from .errors import FitWarning as FitWarning
 from .errors import InputError as InputError
 from .joint.bootstrap import bootstrap_markers as bootstrap_markers
+from .joint.comparison import compare_fits as compare_fits
 from .joint.cox import fit_carry_forward_cox as fit_carry_forward_cox
 from .joint.fit import fit_joint as fit_joint
 from .joint.fit import fit_shared_effects as fit_shared_effects
-from .joint.fitted import JointFit as JointFit
 from .joint.fitted import SharedEffectsFit as SharedEffectsFit
+from .joint.joint_fit import JointFit as JointFit
 from .joint.plots import plot_forest as plot_forest
 from .joint.process.fit import ProcessFit as ProcessFit
 from .joint.process.fit import fit_stochastic_process as fit_stochastic_process

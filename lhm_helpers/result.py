@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lhm_helpers.cohort.cohort import EVENT, count_set_aside
+from lhm_helpers.cohort.cohort import COMPETING, EVENT, count_set_aside
 from lhm_helpers.cohort.sample import Sample
 from lhm_helpers.display import markup
 from lhm_helpers.display.checks import Check, table_of
@@ -37,6 +37,10 @@ def estimates_layout(summary: pd.DataFrame) -> pd.DataFrame:
     """Rows of a summary, to read."""
     shown = {"Part": summary["part"].replace(_PARTS), "Term": summary["term"]}
     return pd.DataFrame(shown | {"Estimate (95% interval)": intervals(summary)})
+
+
+def _accounting_layout(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.rename(columns=lambda name: name.replace("_", " ").capitalize())
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -217,6 +221,22 @@ class Fit(Result):
     def events(self) -> int:
         """How many of the people had the event."""
         return int((self.sample.status == EVENT).sum())
+
+    def accounting(self) -> Table:
+        """Count what was set aside, in reading the cohort and for this fit.
+
+        Returns:
+            For each `table` and `reason`, the number of `rows` and of `people`; and how many
+            `events`, and any `competing_events`, were lost with people who are left out altogether.
+        """
+        table, lost = super().accounting(), self.sample.lost_events()
+        counts, reasons = {}, pd.MultiIndex.from_frame(table[["table", "reason"]])
+        for cause, name in [(EVENT, "events"), (COMPETING, "competing_events")]:
+            own = lost.loc[lost["event"] == cause, ["table", "reason"]].value_counts()
+            if cause == EVENT or len(own) or (self.sample.status == cause).any():
+                counts[name] = own.reindex(reasons, fill_value=0).to_numpy()
+        caption = "Rows that are left out, why, and the events that are lost with them."
+        return Table.of(table.assign(**counts), caption, _accounting_layout)
 
     def _counts(self) -> str:
         return f"{super()._counts()}, {self.events:,} events"

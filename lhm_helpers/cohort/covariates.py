@@ -16,7 +16,7 @@ from lhm_helpers.errors import InputError, require_choice
 def refuse_roles(cohort: Cohort, names: Iterable[str]) -> None:
     """Refuse to use the id, the clock or the outcome as a covariate."""
     for name in names:
-        for role in (*ROLES, "competing", "competing_time"):
+        for role in (*ROLES, "competing", "competing_time", "event_after"):
             if cohort.heading(name) == cohort.roles.get(role):
                 advice = "Formulas call it `time`." if role == "time" else "Leave it out."
                 raise InputError(f"{name!r} is the {role} column, so it cannot predict. {advice}")
@@ -31,7 +31,7 @@ def hazard_terms(hazard: Covariates) -> Terms:
 
 
 def covariate_names(cohort: Cohort, *all_terms: Terms) -> list[str]:
-    """The columns that must be constant within a person."""
+    """The columns that the terms use, apart from time."""
     names = [name for terms in all_terms for name in terms.columns.values() if name != "time"]
     refuse_roles(cohort, names)
     return list(dict.fromkeys(names))

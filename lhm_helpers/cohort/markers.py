@@ -67,6 +67,9 @@ class Markers:
         """A column for each marker."""
         return np.column_stack([marker.values(cohort) for marker in self.each])
 
+    def beyond(self, cohort: Cohort) -> np.ndarray:
+        return np.column_stack([marker.beyond(cohort) for marker in self.each])
+
 
 def _censored_column(cohort: Cohort, terms: Terms) -> str | None:
     """The column of an expression that has censored cells, which must be its only one."""

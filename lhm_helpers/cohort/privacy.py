@@ -108,19 +108,17 @@ def people_behind(
         for value, chosen in own.items():
             behind[chosen] = behind.clip(upper=min(people[value], reference))
     for first, second in combinations(covariates, 2):
-        one, other = (
-            terms.map(lambda term, name=name: bool(re.search(_naming(name), term)))
-            for name in (first, second)
-        )
+        one, other = has_factor(terms, first), has_factor(terms, second)
         if (one & other).any():
             cell = smallest_cell(covariates[first][rows], covariates[second][rows], person)
             behind[one | other] = behind.clip(upper=cell)
     return behind
 
 
-def _naming(column: str) -> str:
-    """A pattern for a column as a factor of a term: alone, with a category, or in a spline."""
-    return rf"(^|:)(spline\()?{re.escape(column)}($|[:,\[])"
+def has_factor(terms: pd.Series, column: str) -> pd.Series:
+    """Which terms have a column as a factor: alone, with a category, or within a function."""
+    pattern = re.compile(rf"(^|:)(\w+\()?{re.escape(column)}($|[:,\[)]| \*\*)")
+    return terms.map(lambda term: bool(pattern.search(term))).astype(bool)
 
 
 def rounding_step(low: float, high: float) -> float:

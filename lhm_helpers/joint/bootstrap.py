@@ -11,6 +11,7 @@ import pandas as pd
 from lhm_helpers.cohort.cohort import Cohort, require_roles, resample
 from lhm_helpers.cohort.design import Covariates
 from lhm_helpers.display.table import Table
+from lhm_helpers.errors import InputError
 from lhm_helpers.joint import tables
 from lhm_helpers.joint.scan import Recipe, marker_names
 from lhm_helpers.numerics.uncertainty import MOST_FAILED, Uncertainty, check_draws
@@ -25,6 +26,10 @@ def _refit(
     if redraw:
         people = resample(cohort.people, rng)
         cohort = replace(cohort, people=cohort.people.drop(columns="cluster"))
+        # A resample has the design of the cohort, however many events it happens to lose.
+        options = recipe.options
+        if options.at_risk_from is None and not options.as_published:
+            recipe = replace(recipe, options=replace(options, at_risk_from="first_measurement"))
     return [
         {"marker": name, **row} for name in markers for row in recipe.rows(cohort, name, people)
     ]
@@ -67,6 +72,10 @@ def bootstrap_markers(
     require_roles(cohort, "The family bootstrap", "cluster")
     check_draws(draws, cohort.people)
     recipe, names = Recipe.of(cohort, covariates, hazard, **model), marker_names(cohort, markers)
+    recipe.require_linked(names)
+    if recipe.detail:
+        raise InputError("The bootstrap is of the associations alone, so it does not take detail.")
+    cohort = recipe.everyone(cohort)
     slim = recipe.slim(cohort)
     for name in names:
         slim = slim.with_column(cohort.heading(name), cohort.column(name).array)
@@ -81,7 +90,9 @@ def bootstrap_markers(
     )
     table = pd.DataFrame(first).rename(columns={"se": "sandwich_se"})
     table = table.reindex(columns=["marker", "term", "estimate", "status", "sandwich_se", "people"])
-    again = pd.DataFrame([[row.get("estimate", np.nan) for row in rows] for rows in refits])
+    found = [{(row["marker"], row["term"]): row.get("estimate") for row in rows} for rows in refits]
+    rows = list(zip(table["marker"], table["term"], strict=True))
+    again = pd.DataFrame([[each.get(row) for row in rows] for each in found], dtype=float)
     table["draws"], table["failed"] = draws, again.isna().sum()
     unsteady = (table["status"] == "ok") & (table["failed"] > MOST_FAILED * draws)
     table.loc[unsteady, "status"] = "too many refits failed"

@@ -6,12 +6,13 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator, ScalarFormatter
 from statsmodels.duration.survfunc import SurvfuncRight
 
-from lhm_helpers.cohort.cohort import EVENT
+from lhm_helpers.cohort.cohort import EVENT, first_of_each
 from lhm_helpers.cohort.describe import EVERYONE
 from lhm_helpers.cohort.privacy import SMALLEST_GROUP, of_large_groups, rounded_inwards
 from lhm_helpers.cohort.sample import Sample
 from lhm_helpers.display.figures import COLOURS, Caption, Given, panels
 from lhm_helpers.errors import InputError
+from lhm_helpers.joint.engine.model import Model
 from lhm_helpers.joint.tables import with_failures
 
 Pair = tuple[Axes, Axes]
@@ -48,10 +49,43 @@ def _cumulative_hazard(
     axis.fill_between(grid, *band, color=COLOURS[colour], alpha=0.2, linewidth=0)
 
 
-def plot_overview(sample: Sample, marker: str, time_unit: str | None, axes: Given = None) -> Pair:
+def _time_label(sample: Sample, time_unit: str | None) -> str:
+    return f"Time ({time_unit or 'column ' + sample.whole.heading('time')})"
+
+
+def plot_trajectories(
+    means: pd.DataFrame, model: Model, sample: Sample, time_unit: str | None, axes: Given = None
+) -> list[Axes]:
+    """Each marker's fitted mean, for each group."""
+    words = Caption(
+        "trajectories",
+        "The fitted mean, with its 95% band, as it would be if nobody had the event or left. The "
+        "mean of those who remain can differ from it.",
+        "For each marker, the mean against time, with a band around it.",
+    )
+    drawn = panels(axes, words, len(model.trajectories))
+    for axis, each in zip(drawn, model.trajectories, strict=True):
+        curves = means[means["marker"] == each.marker.name].groupby("group", sort=False)
+        for colour, (group, curve) in zip(COLOURS, curves, strict=False):
+            axis.plot(curve["time"], curve["estimate"], color=colour, label=group)
+            axis.fill_between(
+                curve["time"], curve["lower"], curve["upper"], color=colour, alpha=0.2, lw=0
+            )
+        link = f" ({each.family.link})" if each.family.link else ""
+        axis.set_xlabel(_time_label(sample, time_unit), parse_math=False)
+        axis.set_ylabel(f"{sample.whole.label(each.marker.name)}{link}", parse_math=False)
+    if means["group"].nunique() > 1:
+        for text in drawn[0].legend().get_texts():
+            text.set_parse_math(False)
+    return drawn
+
+
+def plot_overview(
+    sample: Sample, marker: str, y: np.ndarray, time_unit: str | None, axes: Given = None
+) -> Pair:
     """The marker over time by outcome, and the cumulative hazard by its first value."""
-    marker = sample.whole.label(marker)
-    time_label = f"Time ({time_unit or 'column ' + sample.whole.heading('time')})"
+    marker, time_label = sample.whole.label(marker), _time_label(sample, time_unit)
+    seen = np.flatnonzero(~np.isnan(y))
     words = Caption(
         "overview",
         f"The data behind the model, without adjustment. Left: the mean of {marker} by outcome. "
@@ -61,19 +95,19 @@ def plot_overview(sample: Sample, marker: str, time_unit: str | None, axes: Give
     left, right = panels(axes, words, 2, height=3.4)
     event = sample.status == EVENT
     for colour, label, chosen in [(3, "Had the event", event), (0, "Did not", ~event)]:
-        rows = chosen[sample.person]
-        means = _binned(sample.time[rows], sample.y[rows], sample.person[rows])
+        rows = seen[chosen[sample.person[seen]]]
+        means = _binned(sample.time[rows], y[rows], sample.person[rows])
         style = {"marker": "o", "color": COLOURS[colour], "label": label}
         left.errorbar(means["x"], means["y"], 1.96 * means["se"], **style)
     left.set_xlabel(time_label, parse_math=False)
     left.set_ylabel(f"Mean {marker}", parse_math=False)
     left.margins(y=0.25)
     left.legend(loc="upper left")
-    first = sample.y[sample.visit_edges[:-1]]
-    upper = first > np.median(first)
+    first = seen[first_of_each(sample.person[seen])]
+    upper, who = y[first] > np.median(y[first]), sample.person[first]
     for colour, label, chosen in [
-        (2, "First value above median", upper),
-        (4, "The others", ~upper),
+        (2, "First value above median", who[upper]),
+        (4, "The others", who[~upper]),
     ]:
         _cumulative_hazard(
             right, sample.entry[chosen], sample.exit[chosen], event[chosen], label, colour
@@ -89,12 +123,14 @@ def plot_overview(sample: Sample, marker: str, time_unit: str | None, axes: Give
 def plot_residuals(
     sample: Sample,
     marker: str,
-    marginal: pd.DataFrame,
+    fitted: np.ndarray,
+    residual: np.ndarray,
     cox_snell: pd.DataFrame,
     axes: Given = None,
 ) -> Pair:
     """Marginal residuals against fitted values, and the Cox-Snell residuals' cumulative hazard."""
-    fitted, residual = marginal[["fitted", "residual"]].to_numpy().T
+    seen = ~np.isnan(residual)
+    fitted, residual = fitted[seen], residual[seen]
     words = Caption(
         "residuals",
         "Left: dashed lines mark the expected mean and middle 80% of the marker's residuals. "
@@ -103,7 +139,7 @@ def plot_residuals(
         "Binned marginal residuals against fitted values, and a Cox-Snell plot with its diagonal.",
     )
     left, right = panels(axes, words, 2, height=3.4)
-    bins = _binned(fitted, residual, sample.person, 12)
+    bins = _binned(fitted, residual, sample.person[seen], 12)
     for level in (-1.2816, 0.0, 1.2816):
         left.axhline(level, color="0.4", linestyle="--", linewidth=0.8)
     left.fill_between(bins["x"], bins["low"], bins["high"], alpha=0.2, label="Middle 80%")
@@ -132,9 +168,10 @@ def plot_forest(scan: pd.DataFrame, axis: Axes | None = None) -> Axes:
         >>> cohort = lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
         >>> axis = lhm.plot_forest(lhm.scan_markers(cohort.take(range(300)), ["y"]))
     """
-    rows = of_large_groups(scan).query("status == 'ok'")
+    scan = of_large_groups(scan).query("part == 'association'")
+    rows = scan.query("status == 'ok'")
     if rows.empty:
-        raise InputError(with_failures("No marker could be fitted.", of_large_groups(scan)))
+        raise InputError(with_failures("No marker could be fitted.", scan))
     rows = rows.assign(label=rows["marker"])
     if scan["term"].nunique() > 1:
         rows["label"] += " (" + rows["term"] + ")"

@@ -1,46 +1,64 @@
-"""A joint model's risk of the event, given a person's measurements so far.
+"""What a joint model foresees for a person, given their measurements so far.
 
 With S(t) the joint density of those measurements and of being event-free at t, the chance of any
 event between s and t is 1 - S(t) / S(s). With a competing event, the event's share of that is the
 integral of its density over the same for both causes.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
+from scipy.special import expit
 
-from lhm_helpers.cohort.cohort import CENSORED, COMPETING, EVENT
-from lhm_helpers.cohort.markers import Marker
+from lhm_helpers.cohort.cohort import CENSORED, COMPETING, EVENT, Cohort, require_roles
+from lhm_helpers.cohort.markers import Marker, Markers
 from lhm_helpers.cohort.sample import Sample
-from lhm_helpers.joint.baseline import Piecewise
-from lhm_helpers.joint.integrals import Histories, Integrals
-from lhm_helpers.joint.model import Model
-from lhm_helpers.numerics.quadrature import piecewise_rule
+from lhm_helpers.errors import InputError
+from lhm_helpers.joint.engine.baseline import Curves
+from lhm_helpers.joint.engine.batch import Histories
+from lhm_helpers.joint.engine.families import Measured
+from lhm_helpers.joint.engine.integrals import Integrals, is_one_normal
+from lhm_helpers.joint.engine.model import Model, PersonDesign, Visits
+from lhm_helpers.joint.engine.rules import Rule
+from lhm_helpers.numerics.ragged import times as each_times
 from lhm_helpers.numerics.uncertainty import Uncertainty
 from lhm_helpers.prediction.history import totals_until
 from lhm_helpers.prediction.inputs import Inputs
-from lhm_helpers.prediction.model import MarkerModel, covariates_of
+from lhm_helpers.prediction.model import (
+    MOST_HORIZONS,
+    UNMEASURED,
+    MarkerModel,
+    covariates_of,
+    known_by,
+)
 
 # Projecting past the last visit leaves the random effects less certain than they are in the fit.
 _NODES, _TIME_NODES = 15, 4
 # A history of more measurements than this is condensed.
 _LONG = 12
+# With more parameters than this, their effect on a marker is sampled in this many directions.
+_DIRECTIONS = 64
+_FORECAST = ["estimate", "lower", "upper", "measured_lower", "measured_upper"]
 
 
 def _condensed(
-    measurements: np.ndarray, sample: Sample, rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Measurements, and for each of `rows` the run of them that stands for the history up to it.
+    visits: Visits, sample: Sample, rows: np.ndarray, of: Histories
+) -> tuple[Visits, Histories]:
+    """One normal marker's visits, with a few rows standing for each long history.
 
     A history enters S(t) only through the sums of products of its columns, and through its length,
     which cancels in every ratio. So a long one can give way to the few rows of a square root of
     those sums, and a risk costs the same however many visits came before it.
     """
-    first, stop = sample.visit_edges[sample.person[rows]], rows + 1
-    width = measurements.shape[1]
+    first, stop = of.visit_from.copy(), of.visit_to.copy()
     long = stop - first > _LONG
     if not long.any():
-        return measurements, first, stop
+        return visits, of
+    measurements = np.column_stack([visits.features[0], visits.measured[0].y])
+    width = measurements.shape[1]
     products = (measurements[:, :, None] * measurements[:, None, :]).reshape(-1, width**2)
     sums = totals_until(products, sample.person, rows[long]).reshape(-1, width, width)
     size = np.sqrt(np.einsum("ikk->ik", sums))[:, None, :]
@@ -49,7 +67,11 @@ def _condensed(
     roots = np.sqrt(np.maximum(values, 0.0))[:, :, None] * vectors.mT * size
     first[long] = len(measurements) + width * np.arange(len(roots))
     stop[long] = first[long] + width
-    return np.vstack([measurements, roots.reshape(-1, width)]), first, stop
+    every = np.vstack([measurements, roots.reshape(-1, width)])
+    measured = Measured(every[:, -1].copy(), np.zeros(len(every)))
+    return Visits((every[:, :-1].copy(),), (measured,)), of._replace(
+        visit_from=first, visit_to=stop
+    )
 
 
 @dataclass(frozen=True)
@@ -59,7 +81,7 @@ class JointModel(MarkerModel):
     _AT_ONCE = 2000
 
     model: Model
-    baseline: Piecewise
+    baseline: Curves
     point: np.ndarray
     uncertainty: Uncertainty
     nodes: int
@@ -67,16 +89,36 @@ class JointModel(MarkerModel):
 
     @property
     def span(self) -> tuple[float, float]:
-        edges = self.baseline.pieces[0].edges
+        edges = self.baseline.shapes[0].edges
         return float(edges[0]), float(edges[-1])
 
     @property
-    def measured(self) -> Marker:
-        return self.model.marker
+    def measured(self) -> Marker | Markers:
+        return self.model.measured
 
     @property
     def covariates(self) -> list[str]:
-        return covariates_of(self.model.trend, self.model.risk)
+        return covariates_of(*self.model.designs)
+
+    @property
+    def changing(self) -> tuple[str, ...]:
+        return self.model.changing
+
+    @property
+    def rule(self) -> Rule:
+        return Rule(max(_NODES, self.nodes), _TIME_NODES)
+
+    def _so_far(
+        self, sample: Sample, rows: np.ndarray, start: np.ndarray
+    ) -> tuple[PersonDesign, Visits, Histories]:
+        """For each of some rows: the measurements up to it, and being event-free at its `start`."""
+        design, person = self.model.design(sample), sample.person[rows]
+        outcome = np.full(len(rows), CENSORED), np.full(len(rows), np.nan)
+        last = sample.periods.at(person, start)
+        histories = Histories(person, sample.visit_edges[person], rows + 1, start, *outcome, last)
+        if is_one_normal(self.model):
+            return design, *_condensed(design.visits(sample), sample, rows, histories)
+        return design, design.visits(sample), histories
 
     def _chances(
         self, sample: Sample, rows: np.ndarray, start: np.ndarray, horizon: float, intervals: bool
@@ -87,7 +129,7 @@ class JointModel(MarkerModel):
         if intervals:
             # On the complementary log-log scale the interval stays between 0 and 1.
             cumulative = -np.log1p(-chance)
-            se = self.uncertainty.se(gradient) / ((1 - chance) * cumulative)
+            se = self.uncertainty.se(gradient / ((1 - chance) * cumulative)[:, None])
             logs = np.minimum(self.uncertainty.interval(np.log(cumulative), se), 50.0)
             ends = -np.expm1(-np.exp(logs))
         return np.column_stack([chance, *ends])
@@ -96,36 +138,106 @@ class JointModel(MarkerModel):
         self, sample: Sample, rows: np.ndarray, start: np.ndarray, horizon: float, slopes: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each risk, and its gradient in the parameters (no columns without `slopes`)."""
-        design, everyone = self.model.design(sample), np.arange(len(rows))
-        measurements, first, stop = _condensed(design.measurements(sample), sample, rows)
-        data = design, self.baseline.refined(_TIME_NODES), measurements
+        design, visits, now = self._so_far(sample, rows, start)
 
-        def density(
-            who: np.ndarray, time: np.ndarray, status: int
-        ) -> tuple[np.ndarray, np.ndarray]:
-            person, outcome = sample.person[rows[who]], np.full(len(who), status)
-            histories = Histories(person, first[who], stop[who], time, outcome)
-            integrals = Integrals(*data, histories, max(_NODES, self.nodes))
-            if slopes:
-                return integrals.scores(self.point)
-            return integrals.logs(self.point), np.empty((len(who), 0))
+        def density(histories: Histories) -> tuple[np.ndarray, np.ndarray]:
+            integrals = Integrals(design, self.baseline, visits, histories, self.rule)
+            if not slopes:
+                return integrals.logs(self.point), np.empty((len(rows), 0))
+            logs, scores = integrals.scores(self.point)
+            return logs, self.baseline.spread(scores, design.stratum[now.person])
 
-        now, now_score = density(everyone, start, CENSORED)
-        later, later_score = density(everyone, start + horizon, CENSORED)
-        either = -np.expm1(later - now)
-        either_gradient = (1 - either)[:, None] * (now_score - later_score)
+        later = now._replace(end=start + horizon)
+        (before, before_score), (after, after_score) = density(now), density(later)
+        either = -np.expm1(after - before)
+        either_gradient = (1 - either)[:, None] * (before_score - after_score)
         if self.model.causes == 1:
             return either, either_gradient
+        (event, event_score), (other, other_score) = (
+            density(later._replace(status=np.full(len(rows), cause), after=start))
+            for cause in (EVENT, COMPETING)
+        )
+        share = expit(event - other)[:, None]
+        share_gradient = share * (1 - share) * (event_score - other_score)
+        return either * share[:, 0], share * either_gradient + either[:, None] * share_gradient
 
-        knots = np.unique(np.concatenate(self.baseline.knots))
-        who, times, weights = piecewise_rule(start, start + horizon, knots, 3)
-        mass, slope = np.zeros((2, len(start))), np.zeros((2, *now_score.shape))
-        for k, cause in enumerate([EVENT, COMPETING]):
-            log, score = density(who, times, cause)
-            terms = weights * np.exp(log - now[who])
-            np.add.at(mass[k], who, terms)
-            np.add.at(slope[k], who, terms[:, None] * score)
-        total = np.maximum(mass.sum(axis=0), 1e-300)
-        share = mass[0] / total
-        share_gradient = (slope[0] - share[:, None] * slope.sum(axis=0)) / total[:, None]
-        return either * share, share[:, None] * either_gradient + either[:, None] * share_gradient
+    @cached_property
+    def _directions(self) -> np.ndarray:
+        """Changes in the parameters, one a row, whose products add up to their covariance."""
+        values, axes = np.linalg.eigh(self.uncertainty.covariance)
+        rows = (axes * np.sqrt(np.maximum(values, 0.0))).T
+        if len(rows) <= _DIRECTIONS:
+            return rows
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (_DIRECTIONS, len(rows)))
+        return signs @ rows / np.sqrt(_DIRECTIONS)
+
+    def _forecasts(
+        self, sample: Sample, rows: np.ndarray, landmark: float, times: np.ndarray
+    ) -> np.ndarray:
+        """By row, marker and time, the columns of `_FORECAST`."""
+        model, start = self.model, np.full(len(rows), float(landmark))
+        design, visits, now = self._so_far(sample, rows, start)
+        integrals = Integrals(
+            design, self.baseline, visits, now, self.rule._replace(nodes=self.nodes)
+        )
+        who, time = np.repeat(np.arange(len(rows)), len(times)), np.tile(times, len(rows))
+        period = np.minimum(sample.periods.at(now.person[who], time), now.last[who])
+        features = [each(period, time) for each in design.features]
+
+        def levels(point: np.ndarray, mean: np.ndarray) -> np.ndarray:
+            found = []
+            for k, own in enumerate(model.effects):
+                fixed = design.features[k].expected(point[model.betas[k]], period, features[k])
+                found.append(
+                    fixed + (features[k][:, : own.stop - own.start] * mean[who, own]).sum(1)
+                )
+            return np.array(found)
+
+        mean, covariance = integrals.posterior(self.point)
+        level, step = levels(self.point, mean), 1e-5
+        moved = (self.point + step * each for each in self._directions)
+        variance = sum(
+            ((levels(point, integrals.posterior(point).mean) - level) / step) ** 2
+            for point in moved
+        )
+        found, errors = [], np.diag(model.error_covariance(self.point))
+        for k, (each, own) in enumerate(zip(model.trajectories, model.effects, strict=True)):
+            z = features[k][:, : own.stop - own.start]
+            spread = variance[k] + (z * each_times(covariance[:, own, own][who], z)).sum(axis=1)
+            reach = 1.96 * np.sqrt(np.maximum(spread, 0.0))
+            error = each.family.error_reach(self.point[model.shapes[k]])
+            if k in model.normal:
+                error = 1.96 * np.sqrt(errors[model.normal.index(k)])
+            wider = np.hypot(reach, error)
+            ends = level[k] + np.array([0 * reach, -reach, reach, -wider, wider])
+            found.append(
+                each.family.unlinked(ends * each.y_scale).T.reshape(len(rows), len(times), -1)
+            )
+        return np.stack(found, axis=1)
+
+    def predict_marker(
+        self, cohort: Cohort, landmark: float, times: float | Sequence[float]
+    ) -> pd.DataFrame:
+        """As `JointFit.predict_marker`."""
+        require_roles(cohort, "Predicting a marker", "id", "time")
+        at = np.atleast_1d(np.asarray(times, float))
+        if at.ndim > 1 or not 0 < len(at) <= MOST_HORIZONS or not np.isfinite(at).all():
+            raise InputError(f"Give one time, or a list of up to {MOST_HORIZONS}.")
+        self._require_covered(landmark, max(at.max() - landmark, 1e-12))
+        chosen, known, position = known_by(cohort, landmark)
+        names = [marker.name for marker in self.markers]
+        numbers = np.full((len(cohort.people), len(names), len(at), len(_FORECAST)), np.nan)
+        status = np.full(len(cohort.people), UNMEASURED, object)
+        if len(position):
+            known, reasons = self._screened(known)
+            last_visits = np.bincount(known.person).cumsum() - 1
+            status[position] = reasons[last_visits]
+            sound = reasons[last_visits] == ""
+            sample, rows, status[position[sound]] = self._usable(known, last_visits[sound])
+            if len(rows):
+                numbers[status == "ok"] = self._forecasts(sample, rows, landmark, at)
+        person, marker, time = np.indices(numbers[chosen].shape[:3]).reshape(3, -1)
+        table = cohort.people.loc[chosen, cohort.keys].iloc[person].reset_index(drop=True)
+        table = table.assign(marker=np.array(names)[marker], time=at[time])
+        table[_FORECAST] = numbers[chosen].reshape(-1, len(_FORECAST))
+        return table.assign(status=pd.array(status[chosen][person], "str"))

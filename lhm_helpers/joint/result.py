@@ -43,9 +43,12 @@ class NewtonFit(Fit, WithSplines):
         return self.table
 
     def _people_by_term(self) -> pd.Series:
-        person = self.sample.person
-        covariates = {name: each.iloc[person] for name, each in self.sample.covariates.items()}
-        covariates["time"] = pd.Series(self.sample.time)
+        sample = self.sample
+        # A period stands for itself too, as it may have no measurement.
+        period = np.append(sample.period, np.arange(len(sample.periods.person)))
+        person = sample.periods.person[period]
+        covariates = {name: each.iloc[period] for name, each in sample.covariates.items()}
+        covariates["time"] = pd.Series(sample.time).reindex(range(len(period)))
         return people_behind(self.table["term"], covariates, person, person >= 0)
 
     def headline(self) -> Table:
@@ -53,6 +56,7 @@ class NewtonFit(Fit, WithSplines):
         summary = self.summary()
         curved = of_a_spline(summary["term"])
         shown = ~curved & ~summary["part"].str.endswith("log_baseline")
+        shown &= ~summary["part"].isin(["covariance", "error_correlation"])
         caption = "Estimates, with 95% intervals."
         if curved.any():
             caption += " Splines are left to their curves."
@@ -60,9 +64,14 @@ class NewtonFit(Fit, WithSplines):
             summary[shown], caption, estimates_layout, lambda: self._people_by_term()[shown]
         )
 
+    def places(self, part: str, terms: list[str]) -> np.ndarray:
+        """Where some terms are in the summary."""
+        names = zip(self.table["part"], self.table["term"], strict=True)
+        place = {name: k for k, name in enumerate(names)}
+        return np.array([place[part, term] for term in terms], int)
+
     def _combined(self, part: str, terms: list[str], weights: np.ndarray) -> dict[str, np.ndarray]:
-        names = pd.MultiIndex.from_frame(self.table[["part", "term"]])
-        rows = names.get_indexer([(part, term) for term in terms])
+        rows = self.places(part, terms)
         estimate = weights @ self.table["estimate"].to_numpy()[rows]
         se = self.uncertainty.se(weights @ self.slopes[rows])
         lower, upper = self.uncertainty.interval(estimate, se)

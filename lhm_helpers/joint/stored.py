@@ -1,13 +1,20 @@
 """A joint model as a saved file holds it."""
 
+from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
+from scipy.linalg import block_diag
 
-from lhm_helpers.joint.associations import OF_TRAJECTORY
-from lhm_helpers.joint.baseline import Piecewise
-from lhm_helpers.joint.model import SIGMA_FLOOR, Model
+from lhm_helpers.joint.engine.associations import OF_TRAJECTORY
+from lhm_helpers.joint.engine.baseline import Curves
+from lhm_helpers.joint.engine.families import FAMILIES
+from lhm_helpers.joint.engine.model import Model
+from lhm_helpers.joint.engine.shapes import SHAPES
+from lhm_helpers.joint.engine.structure import MOST_MARKERS, modifier_frame
+from lhm_helpers.joint.engine.trajectory import Clock, Course, Trajectory
+from lhm_helpers.joint.engine.whitened import Whitened
 from lhm_helpers.joint.predict import JointModel
 from lhm_helpers.numerics.uncertainty import Uncertainty, jacobian
 from lhm_helpers.prediction.inputs import Inputs
@@ -15,6 +22,7 @@ from lhm_helpers.prediction.rounding import Rounding
 from lhm_helpers.prediction.stored import StoredModel
 from lhm_helpers.prediction.terms import (
     Matrix,
+    Stored,
     StoredMarker,
     StoredTerms,
     Vector,
@@ -22,35 +30,84 @@ from lhm_helpers.prediction.terms import (
     rebuild,
     shaped,
 )
-from lhm_helpers.survival.pieces import Pieces
 
 
-class StoredJoint(StoredModel):
-    """With everything in the user's units, and for each cause c::
+class StoredCourse(Stored):
+    """One marker, whose trajectory is m(t) = x(t)'beta + z(t)'b, where x is `trend`.
 
-        y(t) = m(t) + error,    m(t) = x(t)'beta + b_0 + b_1 (t - reference_time)
-        log h_c(t) = log_baseline[c][piece] + (w - risk_reference)'gamma[c]
-                     + (F(t) - association_reference)'alpha[c]
+    z is 1; or 1 and t - reference_time; or the terms of `curve` times `curve_map`. `random` says
+    which, and if it is absent the length of the model's `root` does. `sigma` and then `shape` are
+    the parameters of its `family`. A value at or beyond `floor` or `ceiling` is censored.
+    """
 
-    x is `trend`, w is `risk`, and F holds the `associations`, of which area and mean count from
-    `zero`. The error has sd `sigma`. b has covariance L L', and `root` is L_00, or L_00, L_10 and
-    L_11 with a random slope. Each cause's pieces lie between its `edges`. `covariance` and
-    `sandwich` are those of beta, root, sigma, gamma, alpha and log_baseline, in that order.
+    marker: StoredMarker
+    trend: StoredTerms
+    associations: list[Literal["value", "slope", "area", "mean"]]
+    family: str = "normal"
+    sigma: float | None = Field(None, gt=0)
+    shape: list[float] = Field(default_factory=list)
+    floor: float | None = None
+    ceiling: float | None = None
+    random: Literal["intercept", "slope", "spline"] | None = None
+    curve: StoredTerms | None = None
+    curve_map: Matrix | None = None
+
+    @property
+    def parameters(self) -> np.ndarray:
+        values = [*([] if self.sigma is None else [self.sigma]), *self.shape]
+        if min(values, default=1.0) <= 0:
+            raise ValueError("its estimates do not fit its terms")
+        return shaped(values, len(FAMILIES[self.family].terms))
+
+
+def _effect_units(model: Model) -> np.ndarray:
+    """One standardised unit of each random effect, in the user's units."""
+    units = []
+    for each in model.trajectories:
+        per = (
+            [1.0, model.clock.scale] if each.course.random == "slope" else [1.0] * len(each.effects)
+        )
+        units += [each.y_scale / np.array(per)]
+    return np.concatenate(units)
+
+
+def _error_units(model: Model) -> np.ndarray:
+    """The same for the entries below the diagonal of the errors' root."""
+    scales = np.array([model.trajectories[k].y_scale for k in model.normal])
+    return scales[model.error_triangle[0][len(scales) :]]
+
+
+class StoredJoint(StoredModel, StoredCourse):
+    """A first marker and any `others`. With everything in the user's units, for each cause c::
+
+        log h_c(t) = log h_0c(t) + (w - risk_reference)'gamma[c] + (F(t) - association_reference)'a
+
+    w is `risk`, and F holds every marker's `associations`, of which area and mean count from `zero`.
+    a is alpha[c]; or with `modifiers`, it has a coefficient of each of those for each association,
+    and only the intercept and the terms in time multiply the reference. log h_0c has the form
+    `baseline` on its `edges`, and `log_baseline` holds its coefficients for each of the `strata`.
+
+    All the markers' b have covariance L L', and `root` is L by rows. If the normal markers' errors
+    are correlated, their covariance has a like root, with the sigmas on its diagonal and `error_root`
+    below. `covariance` and `sandwich` are those of beta, root, the families' parameters, error_root,
+    gamma, alpha and log_baseline, in that order.
     """
 
     kind: Literal["joint"] = "joint"
-    marker: StoredMarker
-    trend: StoredTerms
+    others: list[StoredCourse] = Field(default_factory=list, max_length=MOST_MARKERS - 1)
     risk: StoredTerms
-    associations: list[Literal["value", "slope", "area", "mean"]] = Field(min_length=1)
+    modifiers: StoredTerms = Field(default_factory=lambda: [[]])
+    strata: StoredTerms = Field(default_factory=lambda: [[]])
+    changing: list[str] = Field(default_factory=list)
     zero: float
     reference_time: float
     risk_reference: Vector
     association_reference: Vector
+    baseline: Literal["piecewise", "spline", "weibull"] = "piecewise"
     edges: Matrix = Field(min_length=1, max_length=2)
     beta: Vector
     root: Vector
-    sigma: float = Field(gt=0)
+    error_root: Vector = Field(default_factory=list)
     gamma: Matrix
     alpha: Matrix
     log_baseline: Matrix
@@ -61,44 +118,63 @@ class StoredJoint(StoredModel):
 
     @classmethod
     def of(cls, fitted: JointModel, rounding: Rounding) -> Self:
-        model, baseline, uncertainty = fitted.model, fitted.baseline, fitted.uncertainty
-        trend, hazard = rounding.trend(model.trend), rounding.hazard(model.risk, model.risk_centre)
+        model, baseline, layout = fitted.model, fitted.baseline, fitted.model.layout
+        trends = [rounding.trend(each.trend.design) for each in model.trajectories]
+        hazard = rounding.hazard(model.risk.design, model.risk.reference)
+        modifiers = rounding.trend(model.modifiers.design, modifier_frame)
         first, last = rounding.start(fitted.span[0]), rounding.end(fitted.span[1])
+        shapes = [
+            shape.carried_to(np.array([first, *rounding.knots(shape.knots, first, last), last]))
+            for shape in baseline.shapes
+        ]
+        root_units, error_units = _effect_units(model)[model.triangle[0]], _error_units(model)
 
-        def estimates(point: np.ndarray) -> dict[str, np.ndarray]:
-            gamma = model.gamma(point) @ model.risk_map.T
-            log_levels = point[model.layout.size :] - np.log(model.time_scale)
+        def estimates(point: np.ndarray) -> dict[str, list[np.ndarray]]:
+            gamma, markers = model.gamma_by_term(point), list(enumerate(model.trajectories))
+            shift = gamma @ hazard.shift - np.log(model.clock.scale)
+            levels = zip(shapes, baseline.by_cause(point[layout.size :]), shift, strict=True)
+            alpha = model.alpha_by_term(point) @ modifiers.carry.T
             return {
-                "beta": trend.carry @ model.beta(point),
-                "root": point[model.layout.root] * model.root_units,
-                "sigma": np.array(model.y_scale * model.sigma(point)),
-                "gamma": gamma @ hazard.carry.T,
-                "alpha": model.alpha(point) / model.association_units,
-                "log_baseline": log_levels + (gamma @ hazard.shift)[baseline.causes],
+                "beta": [trends[k].carry @ model.beta_by_term(point, k) for k, _ in markers],
+                "root": [point[layout.root] * root_units],
+                "families": [
+                    m.family.natural(point[model.shapes[k]], m.y_scale) for k, m in markers
+                ],
+                "error_root": [point[layout.shared] * error_units],
+                "gamma": list(gamma @ hazard.carry.T),
+                "alpha": [each.ravel() for each in alpha],
+                "log_baseline": [
+                    (c @ to.T + by * new.level()).ravel() for (new, to), c, by in levels
+                ],
             }
 
         def in_order(point: np.ndarray) -> np.ndarray:
-            return np.concatenate([each.ravel() for each in estimates(point).values()])
+            return np.concatenate([each for group in estimates(point).values() for each in group])
 
-        slopes, found = jacobian(in_order, fitted.point), estimates(fitted.point)
-        spread = _carried(uncertainty, slopes)
+        found = estimates(fitted.point)
+        spread = _carried(fitted.uncertainty, jacobian(in_order, fitted.point))
+        courses = [
+            _course(each, trend.terms, values, rounding)
+            for each, trend, values in zip(
+                model.trajectories, trends, found["families"], strict=True
+            )
+        ]
         return cls.model_validate(
-            {name: values.tolist() for name, values in found.items()}
+            dict(courses[0])
+            | {name: np.concatenate(found[name]) for name in ("beta", "root", "error_root")}
+            | {name: found[name] for name in ("gamma", "alpha", "log_baseline")}
             | {
-                "marker": StoredMarker.of(model.marker),
-                "trend": trend.terms,
+                "others": courses[1:],
                 "risk": hazard.terms,
-                "associations": [association.name for association in model.associations],
-                "zero": first if model.zero else 0.0,
-                "reference_time": model.time_centre,
+                "modifiers": modifiers.terms,
+                "strata": rounding.trend(model.strata, modifier_frame).terms,
+                "changing": list(model.changing),
+                "zero": first if model.clock.zero else 0.0,
+                "reference_time": model.clock.centre,
                 "risk_reference": hazard.means,
-                "association_reference": model.centre * model.association_units,
-                "edges": [
-                    [first, *rounding.knots(knots, first, last), last] for knots in baseline.knots
-                ],
-                "log_baseline": [
-                    found["log_baseline"][baseline.causes == cause] for cause in range(model.causes)
-                ],
+                "association_reference": model.association_reference,
+                "baseline": type(baseline.shapes[0]).__name__.lower(),
+                "edges": [shape.edges for shape, _ in shapes],
                 "covariance": spread.model,
                 "sandwich": spread.sandwich,
                 "clusters": spread.clusters,
@@ -107,57 +183,129 @@ class StoredJoint(StoredModel):
         )
 
     def restore(self, inputs: Inputs) -> JointModel:
-        pieces = tuple(Pieces(increasing(edges)) for edges in self.edges)
+        shapes = tuple(SHAPES[self.baseline](increasing(edges)) for edges in self.edges)
         if min(map(np.size, self.edges)) < 2 or self.edges[0][0] == self.edges[0][-1]:
             raise ValueError("it covers no time")
         model = self._engine(origin=self.edges[0][0], last=self.edges[0][-1])
-        layout, causes = model.layout, len(pieces)
-        levels = [shaped(v, len(p)) for v, p in zip(self.log_baseline, pieces, strict=True)]
-        beta = shaped(self.beta, len(model.order))
-        root = shaped(self.root, len(model.root_units))
-        gamma = shaped(self.gamma, causes, len(model.risk_centre))
-        alpha = shaped(self.alpha, causes, len(model.associations))
-        point = np.concatenate([beta, root, [self.sigma], gamma.ravel(), alpha.ravel(), *levels])
+        layout, causes, strata = model.layout, len(shapes), len(model.strata.names)
+        baseline = Curves(shapes, strata, model.clock.scale)
+        levels = [
+            shaped(v, strata * len(s)) for v, s in zip(self.log_baseline, shapes, strict=True)
+        ]
+        markers = list(zip(model.trajectories, [self, *self.others], model.shapes, strict=True))
+        stored = np.concatenate(
+            [
+                shaped(self.beta, layout.beta.stop),
+                shaped(self.root, len(model.triangle[0])),
+                *(course.parameters for _, course, _ in markers),
+                shaped(self.error_root, layout.shared.stop - layout.shared.start),
+                shaped(self.gamma, causes, len(model.risk)).ravel(),
+                shaped(self.alpha, causes, model.links[-1].stop).ravel(),
+                *levels,
+            ]
+        )
 
-        # The engine's parameters are these in another order and other units, apart from two.
+        # The engine's parameters are these in another order and other units, but for the families'.
+        own = [each.family.searched(stored[at], each.y_scale) for each, _, at in markers]
+        places = baseline.by_cause(np.arange(len(stored) - layout.size))
+        by_stratum = np.concatenate([each.ravel() for each in places])
+        to_alpha = np.kron(np.diag(model.association_units), model.modifiers.to_terms.T)
+        slopes = block_diag(
+            *(each.trend.to_terms.T / each.y_scale for each in model.trajectories),
+            np.diag(1 / _effect_units(model)[model.triangle[0]]),
+            *(_searched_slopes(each, s) for each, s in zip(model.trajectories, own, strict=True)),
+            np.diag(1 / _error_units(model)),
+            *[model.risk.to_terms.T] * causes,
+            *[to_alpha] * causes,
+            np.eye(len(by_stratum))[:, by_stratum],
+        )
+        point = slopes @ stored
+        point[layout.errors] = np.concatenate(own)
+        unit = np.concatenate([shape.level() for shape in shapes])
+        point[layout.size :] += np.tile(unit, strata) * np.log(model.clock.scale)
+
         size = len(point)
-        units = np.ones(size)
-        units[: layout.moving.stop], units[layout.root] = model.y_scale, model.root_units
-        units[layout.alpha] = np.tile(1 / model.association_units, causes)
-        slopes = np.diag(1 / units)[[*model.order, *range(len(beta), size)]]
-        point = slopes @ point
-        point[layout.size :] += np.log(model.time_scale)
-        point[layout.sigma] = np.sqrt(1 - SIGMA_FLOOR**2)
-        slopes[layout.sigma] /= self.sigma * point[layout.sigma]
-
         sandwich = None if self.sandwich is None else shaped(self.sandwich, size, size)
-        stored = Uncertainty(shaped(self.covariance, size, size), sandwich, self.clusters)
-        baseline = Piecewise(pieces, np.empty(0), model.time_scale)
-        return JointModel(model, baseline, point, _carried(stored, slopes), self.nodes, inputs)
+        spread = Uncertainty(shaped(self.covariance, size, size), sandwich, self.clusters)
+        return JointModel(model, baseline, point, _carried(spread, slopes), self.nodes, inputs)
 
     def _engine(self, origin: float, last: float) -> Model:
         """Prediction needs no whitening, and any scales of about the right size."""
-        trend, risk = rebuild(self.trend), rebuild(self.risk)
-        associations = tuple(OF_TRAJECTORY[name] for name in self.associations)
-        time_scale, effects = (last - origin) / 4, len(risk.effect_names)
-        units = [self.sigma * time_scale**each.time_power for each in associations]
+        clock = Clock(origin, self.zero, self.reference_time, (last - origin) / 4)
+        changing, risk, courses = tuple(self.changing), rebuild(self.risk), [self, *self.others]
+        kinds = [len(course.associations) for course in courses]
+        references = np.split(shaped(self.association_reference, sum(kinds)), np.cumsum(kinds)[:-1])
+        random = "slope" if len(self.root) > 1 else "intercept"
         return Model(
-            marker=self.marker.restore(),
-            trend=trend,
-            risk=risk,
-            associations=associations,
-            random_slope=len(self.root) > 1,
+            trajectories=tuple(
+                _trajectory(course, course.random or random, changing, clock, reference)
+                for course, reference in zip(courses, references, strict=True)
+            ),
+            correlated=bool(self.error_root),
+            risk=Whitened.unscaled(risk, changing, shaped(self.risk_reference, risk.effects.sum())),
+            modifiers=Whitened.unscaled(rebuild(self.modifiers), changing, None),
+            strata=rebuild(self.strata),
+            changing=changing,
             causes=len(self.edges),
-            origin=origin,
-            zero=self.zero,
-            y_scale=self.sigma,
-            time_centre=self.reference_time,
-            time_scale=time_scale,
-            trend_map=np.eye(len(trend.names)),
-            risk_centre=shaped(self.risk_reference, effects),
-            risk_map=np.eye(effects),
-            centre=shaped(self.association_reference, len(units)) / units,
+            clock=clock,
         )
+
+
+def _course(
+    each: Trajectory, trend: StoredTerms, values: np.ndarray, rounding: Rounding
+) -> StoredCourse:
+    floor, ceiling = (limit if np.isfinite(limit) else None for limit in each.course.limits)
+    own = {}
+    if each.curve is not None:
+        curve = rounding.trend(each.curve.design)
+        own = {"curve": curve.terms, "curve_map": curve.carry @ each.curve.to_terms}
+    return StoredCourse.model_validate(
+        own
+        | {
+            "marker": rounding.marker(each.marker),
+            "trend": trend,
+            "associations": [association.name for association in each.associations],
+            "family": each.family.name,
+            "sigma": values[0] if each.family.scaled else None,
+            "shape": values[int(each.family.scaled) :].tolist(),
+            "floor": floor,
+            "ceiling": ceiling,
+            "random": each.course.random,
+        }
+    )
+
+
+def _trajectory(
+    stored: StoredCourse,
+    random: str,
+    changing: tuple[str, ...],
+    clock: Clock,
+    reference: np.ndarray,
+) -> Trajectory:
+    family, trend, curve = FAMILIES[stored.family], rebuild(stored.trend), None
+    marker = replace(stored.marker.restore(), may_be_censored=family.name == "censored")
+    associations = tuple(OF_TRAJECTORY[name] for name in stored.associations)
+    limits = (
+        -np.inf if stored.floor is None else stored.floor,
+        np.inf if stored.ceiling is None else stored.ceiling,
+    )
+    if random == "spline":
+        curve, to_terms = (
+            Whitened.unscaled(rebuild(stored.curve or []), (), None),
+            stored.curve_map or [],
+        )
+        curve = replace(curve, map=shaped(to_terms, len(curve), len(to_terms[0])))
+    course = Course(marker, trend.terms, family, random, associations, limits)
+    whitened = Whitened.unscaled(trend, changing, None)
+    each = Trajectory(course, whitened, curve, clock, stored.sigma or 1.0, reference)
+    return replace(each, centre=reference / each.association_units)
+
+
+def _searched_slopes(each: Trajectory, s: np.ndarray) -> np.ndarray:
+    """How a family's parameters in the search change with those in a summary."""
+    if len(s) == 0:
+        return np.empty((0, 0))
+    return np.linalg.inv(jacobian(lambda at: each.family.natural(at, each.y_scale), s))
 
 
 def _carried(uncertainty: Uncertainty, slopes: np.ndarray) -> Uncertainty:

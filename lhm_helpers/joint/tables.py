@@ -5,19 +5,59 @@ import pandas as pd
 from lhm_helpers.cohort.describe import EVERYONE
 from lhm_helpers.display.numbers import intervals, p_value, withheld_rows
 from lhm_helpers.errors import listing
+from lhm_helpers.splines import of_a_spline
 
 _PER_UNIT = "hazard_ratio", "lower", "upper"
 _PER_SD = "hazard_ratio_per_sd", "lower_per_sd", "upper_per_sd"
 
 
+def hazard_ratios_caption(rows: pd.DataFrame) -> str:
+    caption = "Hazard ratios, with 95% intervals."
+    if rows["term"].str.contains(":").any():
+        caption += " An interaction multiplies the ratio of its first term."
+    return caption + (
+        " Splines are left to their curves." if of_a_spline(rows["term"]).any() else ""
+    )
+
+
+def _with_cause(rows: pd.DataFrame, shown: dict[str, object]) -> pd.DataFrame:
+    cause = {"Outcome": rows["cause"].str.capitalize()} if rows["cause"].nunique() > 1 else {}
+    return pd.DataFrame(cause | shown, rows.index)
+
+
 def hazard_ratios(rows: pd.DataFrame) -> pd.DataFrame:
-    """A fit's associations."""
-    shown = {"Association": rows["term"], "Hazard ratio per unit": intervals(rows, *_PER_UNIT)}
-    return pd.DataFrame(shown | {"Per SD": intervals(rows, *_PER_SD), "p": rows["p"].map(p_value)})
+    """Each term of a fit's hazards."""
+    is_link = rows["part"].str.endswith("association")
+    rows = rows.assign(term=rows["term"].mask(is_link, "Marker: " + rows["term"]))
+    rows = rows[is_link | ~of_a_spline(rows["term"])]
+    per_sd = pd.Series(intervals(rows, *_PER_SD), rows.index).where(is_link, "")
+    shown = {"Term": rows["term"], "Hazard ratio per unit": intervals(rows, *_PER_UNIT)}
+    return _with_cause(rows, shown | {"Per SD": per_sd, "p": rows["p"].map(p_value)})
+
+
+def assumptions(rows: pd.DataFrame) -> pd.DataFrame:
+    shown = {"Assumption": rows["assumption"].str.capitalize(), "Term": rows["term"]}
+    numbers = {"Departure": rows["estimate"].astype(float).round(2), "p": rows["p"].map(p_value)}
+    return _with_cause(rows, shown | numbers)
+
+
+def wald(rows: pd.DataFrame) -> pd.DataFrame:
+    terms = [listing(each.split(", ")) for each in rows["terms"]]
+    shown = {"Terms": terms, "Chi-square": rows["statistic"], "df": rows["df"]}
+    return pd.DataFrame(shown | {"p": rows["p"].map(p_value)})
+
+
+def comparison(rows: pd.DataFrame) -> pd.DataFrame:
+    links = [listing(each.split(", ")) for each in rows["association"]]
+    numbers = {"Log-likelihood": "loglik", "df": "df", "AIC": "aic", "BIC": "bic"}
+    shown = {label: rows[name].map("{:,.1f}".format) for label, name in numbers.items()}
+    tests = {"Test": rows["test"], "p": rows["p"].map(p_value).where(rows["p"].notna(), "")}
+    return pd.DataFrame({"Fit": rows["fit"], "Association": links} | shown | tests)
 
 
 def associations(scan: pd.DataFrame) -> pd.DataFrame:
     """A scan, strongest first, with a column for each stratum."""
+    scan = scan[scan["part"] == "association"]
     whole = scan[scan["stratum"] == EVERYONE].sort_values("p", kind="stable")
     shown = pd.DataFrame({"Marker": whole["marker"]})
     if scan["term"].nunique() > 1:
@@ -33,10 +73,13 @@ def associations(scan: pd.DataFrame) -> pd.DataFrame:
 
 def shared_effects(scan: pd.DataFrame) -> pd.DataFrame:
     """A scan of shared-effects models, with a column for each random effect."""
+    scan = scan[scan["part"] == "association"]
     terms = dict(list(scan.groupby("term", sort=False)))
     shown = terms["intercept"][["marker", "stratum"]].rename(columns=str.capitalize)
     for term, rows in terms.items():
-        shown[f"SD of {term}s"] = rows["sd"].to_numpy()
+        shown["SD of intercepts" if term == "intercept" else "SD of changes"] = rows[
+            "sd"
+        ].to_numpy()
         shown[f"Hazard ratio per SD of {term}"] = intervals(rows, *_PER_SD)
     return shown if scan["stratum"].nunique() > 1 else shown.drop(columns="Stratum")
 

@@ -61,7 +61,7 @@ def transformed(cohort: Cohort, marker: str, transform: Transform) -> Cohort:
         >>> print(f"{lhm.transformed(cohort, 'y', 'inverse_normal').numbers('y').std():.1f}")
         1.0
     """
-    values = cohort.numbers(marker)
+    values = cohort.numbers(marker, censored=True)
     for step in transform_steps(transform):
         values = _TRANSFORMS[step](values)
     heading, scale = cohort.heading(marker), scale_of(transform)

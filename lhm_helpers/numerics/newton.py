@@ -141,6 +141,16 @@ def _propose(local: Local, point: np.ndarray, bounds: Bounds | None) -> _Proposa
     )
 
 
+def secant_update(hessian: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """The BFGS update of a Hessian, from the `change` in the gradient over a step."""
+    bent = hessian @ step
+    if not (step @ change < 0 and step @ bent < 0):
+        return hessian
+    return (
+        hessian + np.outer(change, change) / (step @ change) - np.outer(bent, bent) / (step @ bent)
+    )
+
+
 def with_secants(evaluate: Callable[[np.ndarray], Local]) -> Callable[[np.ndarray], Local]:
     """Keep only the first Hessian, and improve it by a BFGS update at each higher point."""
     best: tuple[np.ndarray, Local] | None = None
@@ -150,11 +160,8 @@ def with_secants(evaluate: Callable[[np.ndarray], Local]) -> Callable[[np.ndarra
         local = evaluate(point)
         if best is not None and local.finite:
             last, hessian = best[1], best[1].hessian
-            step, change = point - best[0], local.gradient - last.gradient
-            bent = hessian @ step
-            if local.value > last.value and step @ change < 0 and step @ bent < 0:
-                hessian = hessian + np.outer(change, change) / (step @ change)
-                hessian -= np.outer(bent, bent) / (step @ bent)
+            if local.value > last.value:
+                hessian = secant_update(hessian, point - best[0], local.gradient - last.gradient)
             local = Local(local.value, local.gradient, hessian)
         if best is None or (local.finite and local.value > best[1].value):
             best = point, local
@@ -222,3 +229,10 @@ def maximise[L: Local](
         failure = "flat"
     ending = proposal.decrement, weakest, proposal.active, proposal.covariance
     return Maximum(point, local, failure, *ending)
+
+
+def with_hessian(found: Maximum, local: Local) -> Maximum[Local]:
+    """A maximum that was found with a rough Hessian, judged again by the one in `local`."""
+    proposal = _propose(local, found.point, None)
+    ending = proposal.decrement, proposal.weakest, proposal.active, proposal.covariance
+    return Maximum(found.point, local, "" if proposal.concave else "flat", *ending)

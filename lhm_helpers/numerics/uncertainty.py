@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit
+from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
 
 from lhm_helpers.errors import InputError
 
@@ -56,6 +56,29 @@ class Uncertainty:
     @property
     def degrees_of_freedom(self) -> float:
         return np.inf if self.clusters is None else self.clusters - 1
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """The sandwich if it can be trusted, and otherwise the model's."""
+        return self.model if self.sandwich is None or self.too_few_clusters else self.sandwich
+
+    def wald(self, estimate: np.ndarray, jacobian: np.ndarray) -> tuple[float, float]:
+        """The chi-square and p value of a test that some functions of the parameters are all zero.
+
+        With clusters the p value is from the F distribution. With few, the smaller statistic counts.
+        """
+        count, scale = len(estimate), np.linalg.norm(jacobian, axis=1)
+        if count > self.degrees_of_freedom:
+            return np.nan, np.nan
+        estimate, jacobian = estimate / scale, jacobian / scale[:, None]
+        spreads = [self.covariance, *([] if self.sandwich is None else [self.sandwich])]
+        statistic = min(
+            float(estimate @ np.linalg.lstsq(jacobian @ each @ jacobian.T, estimate)[0])
+            for each in spreads
+        )
+        if self.clusters is None:
+            return statistic, float(chdtrc(count, statistic))
+        return statistic, float(fdtrc(count, self.degrees_of_freedom, statistic / count))
 
     def se(self, jacobian: np.ndarray) -> np.ndarray:
         """Delta-method standard errors of functions of the parameters, a row of `jacobian` each.

@@ -37,6 +37,7 @@ class Input(Stored):
         categories: The only values for which the model has estimates.
         is_text: Whether the model takes it as labels, and not as numbers.
         positive: Whether the model takes its logarithm.
+        unsigned: Whether it takes its square root, or a count.
         reads: Which of a person's values the model uses.
     """
 
@@ -45,6 +46,7 @@ class Input(Stored):
     categories: tuple[str, ...] | None = None
     is_text: bool = False
     positive: bool = False
+    unsigned: bool = False
     reads: Reads = "all"
 
     def read(self, column: pd.Series, seek_codes: bool = True) -> tuple[Any, np.ndarray]:
@@ -61,6 +63,8 @@ class Input(Stored):
         numbers, faults = self._numbers(column), np.full(len(column), "", object)
         if self.positive:
             faults[numbers <= 0] = f"{column.name!r} must be above zero, for its logarithm"
+        if self.unsigned:
+            faults[numbers < 0] = f"{column.name!r} must not be below zero"
         if self.bounds and seek_codes:
             for code in np.unique(numbers[beyond_range(numbers, *self.bounds)]):
                 reason = f"{column.name!r} is {code:.10g}, which looks like a code for missing"
@@ -145,6 +149,7 @@ def fitted_inputs(
     for design in designs:
         levels |= {design.terms.columns[name]: list(each) for name, each in design.levels.items()}
     logged = {use.column for use in used if use.kind == "log"}
+    rooted = {use.column for use in used if use.kind == "sqrt"}
 
     clock = np.concatenate([cohort.time, cohort.people["event_time"]])
     codes = cohort.missing.get(cohort.heading("time"), ())
@@ -158,6 +163,7 @@ def fitted_inputs(
             categories=labels_of(levels[name]) if name in levels else None,
             is_text=is_text,
             positive=name in logged,
+            unsigned=name in rooted,
             reads=reads,
         )
     return inputs

@@ -1,6 +1,7 @@
 """What any model of risk offers: predictions at a landmark, or at each of a person's visits."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -16,7 +17,9 @@ from lhm_helpers.errors import InputError
 from lhm_helpers.prediction.history import latest_row
 from lhm_helpers.prediction.inputs import Inputs, screened
 
+type Horizon = float | Sequence[float]
 NUMBERS = ["risk", "lower", "upper"]
+MOST_HORIZONS = 200
 UNMEASURED = "not measured by the landmark"
 
 
@@ -25,6 +28,12 @@ def at_risk(cohort: Cohort, landmark: float) -> np.ndarray:
     gone = at_or_before(np.asarray(cohort.people.get("event_time", np.inf)), landmark)
     entered = at_or_before(np.asarray(cohort.people.get("entry", -np.inf)), landmark)
     return np.broadcast_to(entered & ~gone, len(cohort.people))
+
+
+def known_by(cohort: Cohort, landmark: float) -> tuple[np.ndarray, Cohort, np.ndarray]:
+    """Who is at risk at a landmark; their visits up to it; and the positions of those with any."""
+    chosen = at_risk(cohort, landmark)
+    return chosen, *cohort.keeping(chosen[cohort.person] & at_or_before(cohort.time, landmark))
 
 
 def covariates_of(*designs: Design) -> list[str]:
@@ -75,7 +84,7 @@ class RiskModel(ABC):
         return (horizon > 0) & at_or_before(first, start) & at_or_before(start + horizon, last)
 
     def predict_risk(
-        self, cohort: Cohort, landmark: float, horizon: float, *, intervals: bool = True
+        self, cohort: Cohort, landmark: float, horizon: Horizon, *, intervals: bool = True
     ) -> pd.DataFrame:
         """The chance of the event in (landmark, landmark + horizon], for those still at risk.
 
@@ -84,7 +93,7 @@ class RiskModel(ABC):
         Args:
             cohort: Needs `id` and `time`. Without `event_time`, everyone is taken to be at risk.
             landmark: The time of the prediction. Later visits are never read.
-            horizon: How far ahead to look.
+            horizon: How far ahead to look. A list gives a curve: a row for each `horizon`.
             intervals: False saves the time that intervals take.
 
         Returns:
@@ -93,6 +102,23 @@ class RiskModel(ABC):
             value, or has one that the model cannot use, has no risk, and `status` says why.
         """
         require_roles(cohort, "Predicting risk", "id", "time")
+        horizons = np.atleast_1d(np.asarray(horizon, float))
+        if horizons.ndim > 1 or not 0 < len(horizons) <= MOST_HORIZONS:
+            raise InputError(f"Give one horizon, or a list of up to {MOST_HORIZONS}.")
+        for each in horizons:
+            self._require_covered(landmark, each)
+        chosen, known, position = known_by(cohort, landmark)
+        last_visits = np.bincount(known.person).cumsum() - 1
+        start, tables = np.full(len(position), float(landmark)), []
+        for each in horizons:
+            found = self._table(known, last_visits, start, each, intervals).set_axis(position)
+            people = cohort.people.loc[chosen, cohort.keys]
+            tables.append((people.assign(horizon=each) if np.ndim(horizon) else people).join(found))
+        table = pd.concat(tables).sort_index(kind="stable")
+        return table.fillna({"status": UNMEASURED}).reset_index(drop=True)
+
+    def _require_covered(self, landmark: float, horizon: float) -> None:
+        """Refuse a landmark and a horizon that lie outside `span`."""
         if not self.covers(landmark, horizon):
             first, last = rounded_inwards(*self.span)
             raise InputError(
@@ -100,14 +126,6 @@ class RiskModel(ABC):
                 f"from {landmark:g} to {landmark + horizon:g}. Choose a landmark and a positive "
                 "horizon within that, in the units of the time column."
             )
-        chosen = at_risk(cohort, landmark)
-        so_far = chosen[cohort.person] & at_or_before(cohort.time, landmark)
-        known, position = cohort.keeping(so_far)
-        last_visits = np.bincount(known.person).cumsum() - 1
-        start = np.full(len(position), float(landmark))
-        found = self._table(known, last_visits, start, horizon, intervals).set_axis(position)
-        table = cohort.people.loc[chosen, cohort.keys].join(found)
-        return table.fillna({"status": UNMEASURED}).reset_index(drop=True)
 
     def risk_at_visits(
         self, cohort: Cohort, horizon: float, *, intervals: bool = True
@@ -146,7 +164,7 @@ class RiskModel(ABC):
 
 
 class MarkerModel(RiskModel):
-    """A model of repeated markers, and of covariates that do not change."""
+    """A model of repeated markers and covariates."""
 
     # How many risks are computed together.
     _AT_ONCE: ClassVar[int]
@@ -168,6 +186,11 @@ class MarkerModel(RiskModel):
         """`chances`, for one batch."""
 
     @property
+    def changing(self) -> tuple[str, ...]:
+        """The covariates that may change within a person."""
+        return ()
+
+    @property
     def markers(self) -> tuple[Marker, ...]:
         return self.measured.each if isinstance(self.measured, Markers) else (self.measured,)
 
@@ -184,10 +207,10 @@ class MarkerModel(RiskModel):
             numbers[batch] = self._chances(some, own_rows, start[batch], horizon, intervals)
         return numbers
 
-    def _risks(
-        self, known: Cohort, visits: np.ndarray, start: np.ndarray, horizon: float, intervals: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        sample = select(known, self.measured, self.covariates, followed=False)
+    def _usable(self, known: Cohort, visits: np.ndarray) -> tuple[Sample, np.ndarray, np.ndarray]:
+        """The sample; its latest row by each visit whose status is "ok"; and each one's status."""
+        covariates, changing = self.covariates, self.changing
+        sample = select(known, self.measured, covariates, may_change=changing, followed=False)
         usable = np.zeros(len(known.person), bool)
         usable[sample.rows] = True
         latest = latest_row(usable, known.person)[visits]
@@ -195,8 +218,13 @@ class MarkerModel(RiskModel):
         for name in self.covariates:
             recorded = latest_row(known.column(name).notna().to_numpy(), known.person)
             status[recorded[visits] < 0] = f"no value for {name!r}"
+        return sample, np.searchsorted(sample.rows, latest[status == "ok"]), status
+
+    def _risks(
+        self, known: Cohort, visits: np.ndarray, start: np.ndarray, horizon: float, intervals: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        sample, rows, status = self._usable(known, visits)
         numbers, ok = np.full((len(visits), 3), np.nan), status == "ok"
-        rows = np.searchsorted(sample.rows, latest[ok])
         numbers[ok] = self.chances(sample, rows, start[ok], horizon, intervals)
         return numbers, status
 
@@ -212,13 +240,14 @@ class PredictingFit(ABC):
         """The fitted model without its data."""
 
     def predict_risk(
-        self, cohort: Cohort, landmark: float, horizon: float, *, intervals: bool = True
+        self, cohort: Cohort, landmark: float, horizon: Horizon, *, intervals: bool = True
     ) -> pd.DataFrame:
         """The chance of the event within the horizon, from each person's visits up to a landmark.
 
         Returns:
             A row for each person still at risk: `id`, `risk`, `lower` and `upper` (95%), and a
-            `status` that says why if there is no risk.
+            `status` that says why if there is no risk. A list of horizons gives a row for each
+            `horizon` too. A covariate that changes is held at its last value.
         """
         return self.predictor.predict_risk(cohort, landmark, horizon, intervals=intervals)
 

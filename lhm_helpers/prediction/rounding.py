@@ -5,7 +5,7 @@ Each moves to a round number, and the estimates are carried over to the terms th
 The coefficient of a category of under ten people is left behind in the same way.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, Self
 
@@ -14,15 +14,25 @@ import pandas as pd
 from formulaic.transforms import natural_cubic_spline
 
 from lhm_helpers.cohort.columns import is_text
-from lhm_helpers.cohort.design import Design
+from lhm_helpers.cohort.design import Design, Terms
+from lhm_helpers.cohort.markers import Marker
 from lhm_helpers.cohort.privacy import SMALLEST_GROUP, is_small, people_by_value, rounding_step
 from lhm_helpers.cohort.sample import Sample
 from lhm_helpers.cohort.times import at_same_time
 from lhm_helpers.errors import InputError
 from lhm_helpers.prediction.inputs import Inputs, labels_of
-from lhm_helpers.prediction.terms import Factor, StoredTerms, Use, plain_factor, rebuild, uses
+from lhm_helpers.prediction.terms import (
+    Factor,
+    StoredMarker,
+    StoredTerms,
+    Use,
+    plain_factor,
+    rebuild,
+    uses,
+)
 from lhm_helpers.survival.ties import snapped, tied
 
+type Rows = Callable[[Sample, Terms], pd.DataFrame]
 type Group = Literal["spline ends", "start", "spline knots", "knots"]
 _DOWN, _NEAREST, _UP = -1, 0, 1
 
@@ -100,9 +110,11 @@ class Rounding:
         scales = {"time": _Scale(np.concatenate([whole.time, *ends]), owners)}
         for name, values in sample.covariates.items():
             if not is_text(values):
-                own = whole.constant(name).dropna()
-                scales[name] = _Scale(own.to_numpy(), own.index.to_numpy())
-            people = values.value_counts()
+                own = whole.covariate(name).to_numpy()
+                scales[name] = _Scale(own[~np.isnan(own)], whole.person[~np.isnan(own)])
+            people = people_by_value(values, values.index).sort_values(
+                ascending=False, kind="stable"
+            )
             large = people.index[people >= SMALLEST_GROUP]
             if (inputs[name].categories or len(people) == 2) and is_small(people).any():
                 if large.empty:
@@ -113,6 +125,15 @@ class Rounding:
                 covariates[name] = values.where(values.isin(large), large[0])
                 inputs[name] = inputs[name].model_copy(update={"categories": labels_of(large)})
         return cls(replace(sample, covariates=covariates), inputs, scales)
+
+    def marker(self, marker: Marker) -> StoredMarker:
+        """A marker as new data will give it."""
+        if marker.name in self.sample.whole.scales:
+            raise InputError(
+                f"{marker.name!r} was transformed before the fit, and a saved model reads raw values. "
+                "Put log() in the formula instead."
+            )
+        return StoredMarker.of(marker)
 
     def _rounded(self, name: str, values: np.ndarray, group: Group, side: int) -> np.ndarray:
         if group not in self.fineness:
@@ -133,19 +154,19 @@ class Rounding:
         rounded = np.where(at_same_time(knots, last), last, rounded)
         return np.sort(np.clip(rounded, first, last))
 
-    def trend(self, design: Design) -> Trend:
-        """The terms of a design that has a row for each measurement."""
-        terms, old, new = self._designs(design, by_visit=True)
+    def trend(self, design: Design, rows: Rows = Sample.visit_frame) -> Trend:
+        """The terms of a design that has a row for each measurement, or these other `rows`."""
+        terms, old, new = self._designs(design, rows, intercept=True)
         return Trend(terms, _carry(old, new))
 
     def hazard(self, design: Design, centre: np.ndarray) -> Hazard:
-        """The terms of a design that has a row for each person, and was measured from `centre`."""
-        terms, old, new = self._designs(design, by_visit=False)
+        """The terms of a design that has a row for each period, and was measured from `centre`."""
+        terms, old, new = self._designs(design, Sample.frame, intercept=False)
         carry = _carry(old - old.mean(axis=0), new - new.mean(axis=0))
         return Hazard(terms, carry, new.mean(axis=0), old.mean(axis=0) - centre)
 
     def _designs(
-        self, design: Design, by_visit: bool
+        self, design: Design, rows: Rows, intercept: bool
     ) -> tuple[StoredTerms, np.ndarray, np.ndarray]:
         """The stored terms, and the sample's rows under the fitted design and under theirs."""
         terms: StoredTerms = []
@@ -156,9 +177,8 @@ class Rounding:
                 terms.append(factors)
 
         def matrix(of: Design) -> np.ndarray:
-            if by_visit:
-                return of.apply(self.sample.visit_frame(of.terms), len(self.sample.y))
-            return of.apply(self.sample.frame(of.terms), len(self.sample.people))[:, of.effects]
+            frame = rows(self.sample, of.terms)
+            return of.apply(frame, len(frame))[:, of.effects | intercept]
 
         return terms, matrix(design), matrix(rebuild(terms))
 
@@ -178,8 +198,7 @@ class Rounding:
             return Factor(column=name, kind="codes", levels=[float(level) for level in levels])
         if use.kind != "spline":
             return plain_factor(use)
-        # A fit's knots are evenly spaced quantiles of the distinct values.
-        exact = np.quantile(present, np.linspace(0, 1, (use.degree or 1) + 1))
+        exact = np.array(use.knots)
         lower = self._rounded(name, exact[:1], "spline ends", _DOWN)[0]
         upper = self._rounded(name, exact[-1:], "spline ends", _UP)[0]
         inner = np.unique(self._rounded(name, exact[1:-1], "spline knots", _NEAREST))
@@ -196,12 +215,21 @@ class Rounding:
             for factor in factors
             if factor.column in known and (factor.levels or known[factor.column].nunique() == 2)
         }
-        if len(groups) > 1 and is_small(pd.DataFrame(groups).value_counts()).any():
+        cells = pd.DataFrame({name: each.array for name, each in groups.items()})
+        if (
+            len(groups) > 1
+            and is_small(cells.set_axis(self.sample.periods.person).pipe(_people)).any()
+        ):
             raise InputError(
                 f"Under {SMALLEST_GROUP} people have some combination of "
                 f"{' and '.join(map(repr, groups))}, so a saved model would say too much about "
                 "them. Leave that interaction out."
             )
+
+
+def _people(cells: pd.DataFrame) -> pd.Series:
+    """How many people, as the index gives them, have each row of values."""
+    return cells.index.to_series().groupby([cells[name] for name in cells], observed=True).nunique()
 
 
 def _carry(old: np.ndarray, new: np.ndarray) -> np.ndarray:

@@ -73,9 +73,11 @@ class Disclosure:
         """
         table = table.reset_index(drop=True)
         if {"part", "term"} <= set(table):
-            pieces = table[table["part"].str.endswith("log_baseline")]
-            for _, terms in pieces.groupby("part")["term"]:
-                table.loc[terms.index, "term"] = _rounded_pieces(terms, self.knots)
+            terms = table.loc[table["part"].str.endswith("log_baseline"), "term"].astype(str)
+            pieces = terms.str.extract(r"(?s)^(?P<stratum>.*: |)(?P<piece>\S+ to \S+)$").dropna()
+            for (_, stratum), own in pieces.groupby([table["part"][pieces.index], "stratum"]):
+                rounded = _rounded_pieces(own["piece"], self.knots)
+                table.loc[own.index, "term"] = [f"{stratum}{piece}" for piece in rounded]
 
         results = table.columns.drop(_columns(table, _KEPT))
         small = table[_columns(table, _GROUPS)].isin(self.small).any(axis="columns")

@@ -15,7 +15,7 @@ from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.columns import is_text
 from lhm_helpers.cohort.markers import Marker
 from lhm_helpers.errors import InputError, as_list, require_choice
-from lhm_helpers.joint.fitted import JointFit
+from lhm_helpers.joint.joint_fit import JointFit
 from lhm_helpers.joint.stored import StoredJoint
 from lhm_helpers.prediction.history import latest_row
 from lhm_helpers.prediction.inputs import Input, Inputs
@@ -229,7 +229,7 @@ def save_model(
     # A lone threshold is nearest to every visit, whatever its landmark.
     landmarks = list(threshold) if isinstance(threshold, Mapping) else [0.0]
     names = [marker.name for marker in model.markers]
-    numbers = dict(zip(names, sample.y.reshape(len(sample.y), -1).T, strict=True))
+    numbers = dict(zip(names, sample.by_marker, strict=True))
     numbers |= {name: x.to_numpy() for name, x in sample.covariates.items() if not is_text(x)}
     roles = sample.cohort.roles
     file = _File(

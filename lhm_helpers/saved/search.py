@@ -37,7 +37,7 @@ def _trials(
     spell, begins, ends = sample.spells()
     rows, start = spell.repeat(2), np.column_stack([begins, (begins + ends) / 2]).ravel()
     numeric = [values for values in sample.covariates.values() if not is_text(values)]
-    extreme = [who for values in numeric for who in (values.argmin(), values.argmax())]
+    extreme = [values.index[k] for values in numeric for k in (values.argmin(), values.argmax())]
     length = model.span[1] - model.span[0]
     for ahead in sorted({length / 10, horizon, length / 2}):
         covered = np.flatnonzero(model.covers(start, ahead))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -34,12 +34,10 @@ from lhm_helpers.stroke.em import MOST_ITERATIONS, Problem
 from lhm_helpers.stroke.estimate import outcomes, part_names, set_up
 from lhm_helpers.stroke.model import BackwardModel, Estimates, Structure
 from lhm_helpers.survival.hazards import HAZARD_PARTS
-from lhm_helpers.survival.pieces import apparent_waves, waves_note
-from lhm_helpers.survival.ties import snapped, tied
+from lhm_helpers.survival.pieces import Waves, apparent_waves, stated_waves, waves_note
 from lhm_helpers.tasks import Store, map_tasks
 
 MOST_MARKERS = 30
-Waves = Sequence[float] | Literal[False] | None
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -222,9 +220,7 @@ def recorded_waves(cohort: Cohort, tau: float, waves: Waves) -> np.ndarray | Non
     if waves is None or waves is False:
         found = apparent_waves(times) if waves is None else None
         return None if found is None else np.minimum(found, tau)
-    given = np.unique(tied(np.array(waves, float)))
-    if not np.isin(snapped(times, given), given).all():
-        raise InputError("Some events are not at any of the waves. List every wave, or none.")
+    given = stated_waves(times, waves)
     return np.minimum(given[at_or_before(given, tau)], tau)
 
 

@@ -19,8 +19,9 @@ from lhm_helpers.prediction.folds import risk_of_each
 from lhm_helpers.prediction.model import at_risk
 from lhm_helpers.prediction.scoring import on_common_people
 from lhm_helpers.stroke import selection, tables
-from lhm_helpers.stroke.fit import BackwardFit, Waves, fit_backward, recorded_waves, unusable_visits
+from lhm_helpers.stroke.fit import BackwardFit, fit_backward, recorded_waves, unusable_visits
 from lhm_helpers.stroke.imputation import Imputer, factors
+from lhm_helpers.survival.pieces import Waves
 
 _MOST_CHOSEN = 8
 

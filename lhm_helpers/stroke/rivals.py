@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from lhm_helpers.prediction.model import RiskModel
 from lhm_helpers.stroke.imputation import factors
 from lhm_helpers.stroke.pipeline import Plan, Trained, learnable, train
 from lhm_helpers.stroke.tables import BACKWARD, LANDMARK_COX
-from lhm_helpers.survival.ties import count_before
+from lhm_helpers.survival.pieces import Waves
 
 HIGH, RECENT = "High risk", (1, 2)
 _EVENTS_A_CATEGORY = 5
@@ -46,19 +46,14 @@ def _joint_rival(trained: Trained, ready: Cohort) -> RiskModel:
         sparse = graded and pd.crosstab(values, status).to_numpy().min() < _EVENTS_A_CATEGORY
         if values.nunique() > 1 and not sparse:
             covariates.append(name)
-    waves, knots = trained.fit.fitted.structure.waves, None
-    if waves is not None:
-        # It needs exact times, so each event goes midway between its wave and the last visit.
-        recorded = ready.people["event_time"]
-        last = pd.Series(ready.time).groupby(ready.person).max()
-        before = np.append(-np.inf, waves)[count_before(waves, recorded.to_numpy())]
-        midway = (recorded + np.maximum(last, before)) / 2
-        moved = midway.where((status > 0) & at_or_before(recorded, waves[-1]), recorded)
-        ready = replace(ready, people=ready.people.assign(event_time=moved))
-        knots = waves[:-1].tolist()
+    # Events after tau may be at waves that the backward model never met.
+    waves: Waves = False if trained.fit.fitted.structure.waves is None else None
+    if waves is None:
+        waves = np.unique(ready.people.loc[status > 0, "event_time"]).tolist()
     with without_fit_warnings():
         trend, hazard = (trained.plan.terms(each) for each in (["time", *covariates], covariates))
-        return fit_joint(ready, (marker, trend), hazard, knots=knots).predictor
+        options: dict[str, Any] = {"waves": waves, "at_risk_from": "first_measurement"}
+        return fit_joint(ready, (marker, trend), hazard, **options).predictor
 
 
 def _most_recent(cohort: Cohort, markers: tuple[str, ...], landmark: float, count: int) -> Cohort:

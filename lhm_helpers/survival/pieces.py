@@ -1,11 +1,16 @@
 """The pieces of time in which a baseline hazard is constant, and how they are chosen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
-from lhm_helpers.survival.ties import count_before, tied
+from lhm_helpers.errors import InputError
+from lhm_helpers.survival.ties import count_before, snapped, tied
+
+# The only times at which events were recorded, False for exact times, or None to go by the data.
+Waves = Sequence[float] | Literal[False] | None
 
 _PIECES, _EVENTS_A_PIECE = 7, 5
 _MOST_WAVES, _EVENTS_A_WAVE = 12, 3
@@ -52,11 +57,19 @@ def knots_sharing(event_times: np.ndarray) -> np.ndarray:
     return (distinct[below] + distinct[below + 1]) / 2
 
 
-def apparent_waves(event_times: np.ndarray) -> np.ndarray | None:
+def apparent_waves(event_times: np.ndarray, most: int = _MOST_WAVES) -> np.ndarray | None:
     """The times at which events were recorded, if they are so few that they must be check-ups."""
     distinct = np.unique(tied(event_times))
-    few = 0 < len(distinct) <= min(_MOST_WAVES, len(event_times) / _EVENTS_A_WAVE)
+    few = 0 < len(distinct) <= min(most, len(event_times) / _EVENTS_A_WAVE)
     return distinct if few else None
+
+
+def stated_waves(event_times: np.ndarray, waves: Sequence[float]) -> np.ndarray:
+    """The waves that a user listed, in order, if every event is at one."""
+    given = np.unique(tied(np.array(waves, float)))
+    if not np.isin(snapped(event_times, given), given).all():
+        raise InputError("Some events are not at any of the waves. List every wave, or none.")
+    return given
 
 
 def waves_note(waves: np.ndarray) -> str:

@@ -7,7 +7,7 @@ from plain_joint import FORMULAS, PlainJoint
 import lhm_helpers as lhm
 from lhm_helpers import public_data
 from lhm_helpers.cohort.reading.read import standard_cohort
-from lhm_helpers.joint.likelihood import Likelihood
+from lhm_helpers.joint.engine.likelihood import Likelihood
 from lhm_helpers.numerics.uncertainty import jacobian
 from lhm_helpers.synthetic.one_marker import OneMarker
 

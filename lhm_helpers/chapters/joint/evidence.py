@@ -12,7 +12,7 @@ from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.reading.read import standard_cohort
 from lhm_helpers.display.numbers import figures
 from lhm_helpers.joint.fit import fit_joint, fit_shared_effects
-from lhm_helpers.joint.fitted import JointFit
+from lhm_helpers.joint.joint_fit import JointFit
 from lhm_helpers.joint.process.fit import ProcessFit, fit_stochastic_process
 from lhm_helpers.joint.process.hypotheses import MEANINGS
 from lhm_helpers.result import estimates_layout

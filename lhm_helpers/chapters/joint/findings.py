@@ -18,7 +18,7 @@ from lhm_helpers.cohort.small_categories import merge_small_categories
 from lhm_helpers.display.checks import Check, table_of
 from lhm_helpers.display.numbers import figures, in_words, intervals, p_value
 from lhm_helpers.errors import InputError, listing
-from lhm_helpers.joint.fitted import JointFit
+from lhm_helpers.joint.joint_fit import JointFit
 from lhm_helpers.joint.process.fit import ProcessFit
 from lhm_helpers.prediction.groups import risk_groups, who_is_at_risk
 from lhm_helpers.report.session import Run

@@ -7,7 +7,7 @@ import pandas as pd
 from lhm_helpers.chapters.joint.findings import process_story
 from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.display.numbers import figures, intervals, with_interval
-from lhm_helpers.joint.fitted import JointFit
+from lhm_helpers.joint.joint_fit import JointFit
 from lhm_helpers.joint.process.fit import ProcessFit
 from lhm_helpers.result import Result
 from lhm_helpers.synthetic.one_marker import OneMarker

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort.ages import age_at_time_zero
-from lhm_helpers.cohort.cohort import ROLES, Cohort, require_roles
+from lhm_helpers.cohort.cohort import ROLES, Cohort, require_exact_times, require_roles
 from lhm_helpers.cohort.covariates import covariate_names
 from lhm_helpers.cohort.design import Covariates, Design, Terms
 from lhm_helpers.cohort.markers import Marker
@@ -230,6 +230,7 @@ def fit_stochastic_process(
         ['a', 'b', 'f0', 'f1', 'Q', 'log_mu0']
     """
     require_roles(cohort, "The process model", *ROLES)
+    require_exact_times(cohort, "The process model")
     age_at_zero = age_at_time_zero(cohort)
     measured, terms = Marker(cohort.heading(marker)), (Terms.of(by), Terms.of(hazard))
     sample = select(cohort, measured, covariate_names(cohort, *terms), from_last_before_entry=True)

@@ -15,8 +15,8 @@ from numba import njit
 
 from lhm_helpers.cohort.sample import Sample
 from lhm_helpers.errors import InputError
-from lhm_helpers.joint.baseline import Nodes, Totals
-from lhm_helpers.joint.model import Model
+from lhm_helpers.joint.engine.baseline import Nodes, Totals
+from lhm_helpers.joint.engine.model import Model, PersonDesign
 from lhm_helpers.numerics.newton import Local
 from lhm_helpers.numerics.quadrature import unit_rule
 from lhm_helpers.survival.ties import count_until, snapped, tied
@@ -60,8 +60,8 @@ class Steps:
                 f"There are {len(jumps):,} distinct event times, and the limit is {MOST_JUMPS:,}. "
                 "Round them to whole days, or use fit_joint."
             )
-        stretches = _STRETCHES if model.random_slope else 0
-        return cls(jumps[:, 0], jumps[:, 1].astype(int), events, model.origin, stretches)
+        stretches = _STRETCHES if model.effects[0].stop > 1 else 0
+        return cls(jumps[:, 0], jumps[:, 1].astype(int), events, model.clock.origin, stretches)
 
     @cached_property
     def _grid(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -82,31 +82,38 @@ class Steps:
     def refined(self, order: int) -> Self:
         return replace(self, order=order + 1)
 
-    def start(self, sample: Sample) -> np.ndarray:
+    def start(self, design: PersonDesign, sample: Sample) -> np.ndarray:
         entered, left = (
             np.searchsorted(np.sort(snapped(times, self.times)), self.times)
             for times in (sample.entry, sample.exit)
         )
         return np.log(self.events / (entered - left))
 
-    def nodes(self, end: np.ndarray) -> Nodes:
+    def nodes(self, start: np.ndarray, end: np.ndarray) -> Nodes:
+        """Each interval must start at the origin. A level multiplies the hazard as it stands."""
         time, cause, begins, _ = self._grid
         owner, level = np.nonzero(end[:, None] > begins)
-        return Nodes(owner, time[level], np.ones(len(owner)), level, cause[level])
+        weight, basis = np.ones(len(owner)), np.empty((len(owner), 0))
+        return Nodes(owner, time[level], weight, cause[level], level, basis)
+
+    def at_events(self, time: np.ndarray, cause: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The jump at an event is left out of the integral, and `combine` adds it."""
+        return np.zeros(len(time), int), np.empty((len(time), 0))
 
     def levels(self, log_levels: np.ndarray) -> np.ndarray:
         moves = np.exp(log_levels)[:, None] * self._grid[3]
         return np.vstack([np.zeros(moves.shape[1]), moves.cumsum(axis=0)])
 
-    def level_set(self, end: np.ndarray) -> np.ndarray:
+    def level_set(self, end: np.ndarray, stratum: np.ndarray) -> np.ndarray:
         return count_until(self.times, end)
 
-    def event_level(self, end: np.ndarray, status: np.ndarray) -> np.ndarray:
+    def _jump(self, end: np.ndarray, status: np.ndarray) -> np.ndarray:
+        """The jump at each event, or -1 for no event."""
         # Where both causes have a jump at one time, the competing event's is the second.
-        last = self.level_set(end) - 1
+        last = count_until(self.times, end) - 1
         return np.where(status > 0, last - (self.cause[last] != status - 1), -1)
 
-    def combine(self, log_levels: np.ndarray, totals: Totals) -> Profiled:
+    def combine(self, log_levels: np.ndarray, value: float, totals: Totals) -> Profiled:
         moves = np.exp(log_levels)[:, None] * self._grid[3]
         size, width = len(totals.gradient), moves.shape[1]
         gradient = np.append(totals.gradient, np.zeros(width))
@@ -115,26 +122,25 @@ class Steps:
         derivatives = totals.level_gradient, totals.level_hessian
         omitted = _eliminate(moves, self.events, *derivatives, gradient, hessian, links, shifts)
         own = gradient[:size], hessian[:size, :size]
-        return Profiled(totals.value, *own, moves, links, shifts, omitted)
+        return Profiled(value + self.events @ log_levels, *own, moves, links, shifts, omitted)
 
-    def scores(
-        self,
-        log_levels: np.ndarray,
-        own: np.ndarray,
-        of_levels: np.ndarray,
-        level_set: np.ndarray,
-        event_level: np.ndarray,
-        at: Totals | None,
+    def efficient(
+        self, scores: np.ndarray, sample: Sample, late: np.ndarray, local: Profiled
     ) -> np.ndarray:
-        """Efficient scores: the jumps follow each parameter, as in the profile likelihood."""
-        assert at is not None
-        local, efficient = self.combine(log_levels, at), own.copy()
-        still = np.zeros(len(log_levels))
-        for k, unit in enumerate(np.eye(own.shape[1])):
+        """Scores in which the jumps follow each parameter, as in the profile likelihood.
+
+        `scores` has a row for each person's follow-up, and then one for each `late` person's wait
+        until entry. Its columns are the model's parameters, and then the levels.
+        """
+        size, people = len(local.gradient), len(sample.exit)
+        efficient, of_levels = scores[:, :size].copy(), scores[:, size:]
+        level_set = count_until(self.times, np.append(sample.exit, sample.entry[late]))
+        jump, still = self._jump(sample.exit, sample.status), np.zeros(len(self.times))
+        for k, unit in enumerate(np.eye(size)):
             jumps = _substitute(local.moves, local.links, still, unit)
             levels = np.vstack([0 * local.moves[0], (local.moves * jumps[:, None]).cumsum(axis=0)])
             efficient[:, k] += (of_levels * levels[level_set]).sum(axis=1)
-            efficient[:, k] += np.append(jumps, 0.0)[event_level]
+            efficient[:people, k] += np.append(jumps, 0.0)[jump]
         return efficient
 
 

@@ -1,25 +1,24 @@
-"""One person's joint likelihood, with its exact first and second derivatives.
+"""One person's joint likelihood for one normal marker, with exact first and second derivatives.
 
 With random effects b = L u and u standard normal, the likelihood is the integral over u of
 
     phi(u)  prod_visits N(y; m(t), sigma^2)  h(T)^event  exp(-sum_nodes weight * h(t))
-    h(t) = level * exp(risk + sum_a alpha_a * (F_a(t) - centre_a))
+    log h(t) = basis(t)'levels + risk + w(t)'gamma + sum_a alpha_a * (F_a(t) + offset_a(t))
 
 where each F_a is a linear summary of the trajectory m, such as its value or slope. Every m(t) and
-F_a(t) is a row of `features` times the vector (b_0, b_1, mean, beta): `mean` is the part of the
-fixed effects that is constant for the person, and `beta` multiplies the terms that move with time.
+F_a(t) is a row of `features` times the vector (b_0, b_1, mean, beta). `mean` and `risk` are the
+parts that are constant for the person. A step baseline has no basis: its level multiplies h.
 
 The integral is a Gauss-Hermite rule centred and scaled at the mode of each integrand. Derivatives
 use the identities of Fisher and Louis (1982, JRSS B 44:226): the score is the posterior mean of the
 score given u, and the Hessian is the posterior mean of the Hessian given u plus the posterior
 variance of that score. Nothing inverts L, so a variance may be zero.
 
-Derivatives are in a person's own few parameters, in this order:
+Derivatives are first found in a person's own few parameters, in this order:
 
-    mean, beta...,  L_00, L_10, L_11,  log sigma,  risk by cause,  alpha by cause,  levels
+    mean, beta...,  L_00, L_10, L_11,  log sigma,  (risk, gamma...) by cause,  alpha by cause,  levels
 
-The baseline level at the event is the caller's to add. The functions share one file because
-numba's cache does not notice a change in another.
+The functions share one file because numba's cache does not notice a change in another.
 """
 
 from math import exp, log, nan, pi, sqrt
@@ -32,8 +31,6 @@ from numba import njit
 # optimiser, which then shortens its step.
 _compiled = njit(cache=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp", "nsz"})
 
-AT_EVENT = -1
-
 
 class Records(NamedTuple):
     """The data of many integrals. Integral i has visits visit_from[i] up to visit_to[i]."""
@@ -43,11 +40,16 @@ class Records(NamedTuple):
     y: np.ndarray
     visit_features: np.ndarray  # visit, feature
     node_from: np.ndarray  # integral i has time nodes node_from[i] up to node_from[i + 1]
-    node_level: np.ndarray  # the baseline level that applies, or AT_EVENT
+    node_weight: np.ndarray  # 0 for an event
     node_cause: np.ndarray
-    node_weight: np.ndarray
-    node_features: np.ndarray  # node, association, feature
+    node_level: np.ndarray  # the first level that applies
+    node_basis: np.ndarray  # its share, and those of the next ones
+    node_risk: np.ndarray  # node, column of w
+    node_features: np.ndarray  # node, association, feature and then the offset
     level_set: np.ndarray  # the row of `levels` for each integral
+    # Parameter g acts on integral i as its own parameter local[g] does, times multipliers[i, g].
+    local: np.ndarray
+    multipliers: np.ndarray
 
 
 class Values(NamedTuple):
@@ -58,9 +60,22 @@ class Values(NamedTuple):
     root: np.ndarray  # L_00, L_10, L_11
     sigma: float
     risk: np.ndarray
+    gamma: np.ndarray  # cause, column of w
     alpha: np.ndarray  # cause, association
-    centre: np.ndarray
     levels: np.ndarray
+
+
+class Results(NamedTuple):
+    """What to fill in. An array with no rows is not wanted."""
+
+    loglik: np.ndarray
+    moments: np.ndarray  # for each integral, the posterior mean of (1, u_0, u_1)(1, u_0, u_1)'
+    scores: np.ndarray  # in each integral's own parameters
+    weight: np.ndarray  # of each integral in the totals that follow, which are added to
+    gradient: np.ndarray
+    hessian: np.ndarray  # only its lower triangle
+    level_gradient: np.ndarray
+    level_hessian: np.ndarray
 
 
 @_compiled
@@ -118,7 +133,7 @@ def _add_row(
 
     By term t, its derivative in parameter where[t] includes size[t] * (1, u_0, u_1)[power[t]].
     `pull` is the log-likelihood's slope in the predictor, and `moments` the posterior mean of its
-    curvature, each times those powers of u. Only half of the Hessian is added: see `integrate`.
+    curvature, each times those powers of u. The Hessian is the sum and its transpose.
     """
     for t in range(count):
         k, p, s = where[t], power[t], size[t]
@@ -131,28 +146,19 @@ def _add_row(
 
 @_compiled
 def integrate(
-    data: Records,
-    at: Values,
-    first_rule: np.ndarray,
-    second_rule: np.ndarray,
-    loglik: np.ndarray,
-    scores: np.ndarray,
-    hessians: np.ndarray,
+    data: Records, at: Values, first_rule: np.ndarray, second_rule: np.ndarray, out: Results
 ) -> None:
-    """Fill in each integral's logarithm and, unless `scores` is empty, its derivatives.
-
-    `scores` and `hessians` must start at zero. A Hessian is hessians[i] plus its transpose.
-    """
-    visit_from, visit_to, y, visit_features = data[0], data[1], data[2], data[3]
-    node_from, node_level, node_cause, node_weight = data[4], data[5], data[6], data[7]
-    node_features, level_set = data[8], data[9]
-    mean, beta, root, sigma, risk, alpha, centre, levels = at
+    """Fill in each integral's logarithm, and whatever else is wanted."""
+    visit_from, visit_to, y, visit_features, node_from, node_weight = data[:6]
+    node_cause, node_level, node_basis, node_risk, node_features, level_set = data[6:12]
+    mean, beta, root, sigma, risk, gamma, alpha, levels = at
+    loglik = out.loglik
     l00, l10, l11 = root[0], root[1], root[2]
     precision = 1.0 / (sigma * sigma)
     causes, kinds = alpha.shape
-    fixed = 1 + len(beta)
+    fixed, changing, spread = 1 + len(beta), gamma.shape[1], node_basis.shape[1]
     at_root, at_sigma, at_risk = fixed, fixed + 3, fixed + 4
-    at_alpha = at_risk + causes
+    at_alpha = at_risk + causes * (1 + changing)
     at_level = at_alpha + causes * kinds
     across, down = first_rule.shape[1], second_rule.shape[1]
     grid = across * down
@@ -164,6 +170,7 @@ def integrate(
     for k in range(1, fixed):
         coefficients[k] = beta[k - 1]
     lines = np.empty((longest, 4))
+    heights = np.ones(longest)
     summaries = np.empty((longest, kinds))
     rates = np.empty((longest, grid))
     factors = np.empty(across + down)
@@ -171,13 +178,17 @@ def integrate(
     posterior, cumulative = np.empty(grid), np.empty(grid)
     pull = np.empty((3, grid))
     moments = np.empty((3, 3))
-    node_scores = np.empty((at_level + levels.shape[1], grid))
-    # The terms of `_add_row`: the fixed effects, L, the risk, then three for each alpha.
-    terms = fixed + 4 + 3 * kinds
+    width = at_level + levels.shape[1]
+    node_scores, score = np.empty((width, grid)), np.empty(width)
+    hessian, rows = np.empty((width, width)), np.empty((width, len(data.local)))
+    # The terms of `_add_row`: the fixed effects, L, three for each alpha, the risk, w, the basis.
+    to_risk = fixed + 3 + 3 * kinds
+    to_basis = to_risk + 1 + changing
+    terms = to_basis + spread
     where, power, size = np.empty(terms, np.int64), np.empty(terms, np.int64), np.empty(terms)
     for t in range(terms):
         where[t] = t
-        power[t] = 0 if t < fixed or t == fixed + 3 else (t - fixed - 4) % 3
+        power[t] = (t - fixed) % 3 if fixed <= t < to_risk else 0
     power[fixed], power[fixed + 1], power[fixed + 2] = 1, 1, 2
 
     for i in range(len(loglik)):
@@ -200,29 +211,33 @@ def integrate(
             p00 += precision * a0 * a0
             p01 += precision * a0 * a1
             p11 += precision * a1 * a1
-        top_level, event = -1, (0.0, 0.0)
+        used, event = at_level, (0.0, 0.0)
         for j in range(count):
             n = first + j
             cause, level = node_cause[n], node_level[n]
             e, z0, z1 = risk[i, cause], 0.0, 0.0
+            for k in range(changing):
+                e += node_risk[n, k] * gamma[cause, k]
+            for k in range(spread):
+                e += node_basis[n, k] * levels[level_set[i], level + k]
             for a in range(kinds):
-                summary = -centre[a]
+                summary = node_features[n, a, 2 + fixed]
                 for k in range(fixed):
                     summary += node_features[n, a, 2 + k] * coefficients[k]
                 summaries[j, a] = summary
                 e += alpha[cause, a] * summary
                 z0 += alpha[cause, a] * node_features[n, a, 0]
                 z1 += alpha[cause, a] * node_features[n, a, 1]
+            if spread == 0:
+                heights[j] = levels[level_set[i], level] if node_weight[n] else 1.0
             lines[j, 0], lines[j, 1], lines[j, 2] = e, z0 * l00 + z1 * l10, z1 * l11
-            if level == AT_EVENT:
+            lines[j, 3] = node_weight[n] * heights[j]
+            used = max(used, at_level + level + max(spread, 1))
+            if node_weight[n] == 0:
                 constant += e
                 event = lines[j, 1], lines[j, 2]
                 h0 += lines[j, 1]
                 h1 += lines[j, 2]
-                lines[j, 3] = 0.0
-            else:
-                lines[j, 3] = node_weight[n] * levels[level_set[i], level]
-                top_level = max(top_level, level)
 
         m0, m1, r00, r10, r11 = _mode((h0, h1, p00, p01, p11), event, lines, count)
         for x in range(across):
@@ -234,7 +249,7 @@ def integrate(
                 square = p00 * u0 * u0 + 2 * p01 * u0 * u1 + p11 * u1 * u1
                 posterior[q] = first_rule[1, x] + second_rule[1, z] + h0 * u0 + h1 * u1 - square / 2
         for j in range(count):
-            if node_level[first + j] == AT_EVENT:
+            if node_weight[first + j] == 0:
                 continue
             # On a product grid the exponential factors, and mirrored nodes are reciprocals.
             a0, a1 = lines[j, 1], lines[j, 2]
@@ -249,9 +264,8 @@ def integrate(
             for x in range(across):
                 for z in range(down):
                     rates[j, x * down + z] = factors[x] * factors[across + z]
-            height = levels[level_set[i], node_level[first + j]]
             for q in range(grid):
-                cumulative[q] += height * rates[j, q]
+                cumulative[q] += heights[j] * rates[j, q]
         peak, total = posterior[grid // 2] - cumulative[grid // 2], 0.0
         for q in range(grid):
             # A step baseline's levels can be negative, and far in a tail so can their sum.
@@ -259,22 +273,25 @@ def integrate(
             posterior[q] = exp(posterior[q] - cumulative[q] - peak) if possible else 0.0
             total += posterior[q]
         loglik[i] = constant + peak + log(total * r00 * r11)
-        if scores.shape[0] == 0:
-            continue
 
-        hessian = hessians[i]
-        used = at_level + top_level + 1
-        for k in range(used):
-            for q in range(grid):
-                node_scores[k, q] = 0.0
         for q in range(grid):
             posterior[q] /= total
-            pull[0, q], pull[1, q], pull[2, q] = (
-                -precision,
-                -precision * u[0, q],
-                -precision * u[1, q],
-            )
+            pull[0, q], pull[1, q], pull[2, q] = 1.0, u[0, q], u[1, q]
         _second_moments(posterior, u, pull, moments)
+        for p in range(3):
+            for other in range(3):
+                if len(out.moments):
+                    out.moments[i, p, other] = moments[p, other]
+                moments[p, other] *= -precision
+        if len(out.scores) == 0 and len(out.weight) == 0:
+            continue
+
+        for k in range(used):
+            score[k] = 0.0
+            for q in range(grid):
+                node_scores[k, q] = 0.0
+            for other in range(used):
+                hessian[k, other] = 0.0
         for v in range(visit_from[i], visit_to[i]):
             residual = y[v]
             for k in range(fixed):
@@ -295,24 +312,21 @@ def integrate(
             for q in range(grid):
                 average += posterior[q] * node_scores[k, q]
             hessian[at_sigma, k] -= average if k == at_sigma else 2 * average
-        scores[i, at_sigma] = visit_from[i] - visit_to[i]
+        score[at_sigma] = visit_from[i] - visit_to[i]
 
         for j in range(count):
             n = first + j
-            cause, level = node_cause[n], node_level[n]
-            height = 1.0
+            cause, level, height = node_cause[n], node_level[n], heights[j]
+            is_event = node_weight[n] == 0
             for q in range(grid):
-                slope = 1.0 if level == AT_EVENT else -rates[j, q]
+                slope = 1.0 if is_event else -rates[j, q]
                 pull[0, q], pull[1, q], pull[2, q] = slope, slope * u[0, q], slope * u[1, q]
             _second_moments(posterior, u, pull, moments)
-            if level != AT_EVENT:
-                height = levels[level_set[i], level]
 
             for t in range(fixed + 3):
                 size[t] = 0.0
-            where[fixed + 3], size[fixed + 3] = at_risk + cause, 1.0
             for a in range(kinds):
-                own, t = at_alpha + cause * kinds + a, fixed + 4 + 3 * a
+                own, t = at_alpha + cause * kinds + a, fixed + 3 + 3 * a
                 z0, z1 = node_features[n, a, 0], node_features[n, a, 1]
                 where[t] = where[t + 1] = where[t + 2] = own
                 size[t], size[t + 1], size[t + 2] = summaries[j, a], z0 * l00 + z1 * l10, z1 * l11
@@ -326,33 +340,80 @@ def integrate(
                 hessian[own, at_root + 1] += height * moments[0, 1] * z1
                 hessian[own, at_root + 2] += height * moments[0, 2] * z1
             size[fixed + 2] = size[fixed + 1]
+            for k in range(1 + changing):
+                where[to_risk + k] = at_risk + cause * (1 + changing) + k
+                size[to_risk + k] = node_risk[n, k - 1] if k else 1.0
+            for k in range(spread):
+                where[to_basis + k], size[to_basis + k] = at_level + level + k, node_basis[n, k]
 
-            if level != AT_EVENT:
+            if spread == 0 and not is_event:
                 for q in range(grid):
                     node_scores[at_level + level, q] += pull[0, q]
+                    for p in range(3):
+                        pull[p, q] *= height
                 for t in range(terms):
                     hessian[at_level + level, where[t]] += size[t] * moments[0, power[t]]
-            curvature = 0.0 if level == AT_EVENT else height
             for p in range(3):
-                for q in range(grid):
-                    pull[p, q] *= height
                 for other in range(3):
-                    moments[p, other] *= curvature
+                    moments[p, other] *= 0.0 if is_event else height
             _add_row(terms, where, power, size, pull, moments, node_scores, hessian)
 
         for k in range(used):
             average = 0.0
             for q in range(grid):
                 average += posterior[q] * node_scores[k, q]
-            scores[i, k] += average
+            score[k] += average
+            if len(out.scores):
+                out.scores[i, k] = score[k]
+                continue
             for q in range(grid):
                 node_scores[k, q] -= average
                 pull[0, q] = posterior[q] * node_scores[k, q]
             for other in range(k + 1):
-                covariance = 0.0
+                both = hessian[k, other] + hessian[other, k]
                 for q in range(grid):
-                    covariance += pull[0, q] * node_scores[other, q]
-                hessian[k, other] += covariance / 2 if other == k else covariance
+                    both += pull[0, q] * node_scores[other, q]
+                hessian[k, other] = hessian[other, k] = both
+        if len(out.weight):
+            _collect(i, used, at_level, score, hessian, rows, data, out)
+
+
+@njit(inline="always")
+def _collect(
+    i: int,
+    used: int,
+    at_level: int,
+    score: np.ndarray,
+    hessian: np.ndarray,
+    rows: np.ndarray,
+    data: Records,
+    out: Results,
+) -> None:
+    """Add one integral to the totals, by the chain rule from its own parameters to the model's."""
+    local, multipliers, group, weight = (
+        data.local,
+        data.multipliers,
+        data.level_set[i],
+        out.weight[i],
+    )
+    gradient, total, level_gradient, level_hessian = out[4:]
+    size = len(local)
+    for k in range(used):
+        for g in range(size):
+            rows[k, g] = weight * hessian[k, local[g]] * multipliers[i, g]
+    for g in range(size):
+        multiplier, k = multipliers[i, g], local[g]
+        gradient[g] += weight * multiplier * score[k]
+        for h in range(g + 1):
+            total[g, h] += multiplier * rows[k, h]
+    for k in range(at_level, used):
+        level_gradient[group, k - at_level] += weight * score[k]
+        for g in range(size):
+            level_hessian[group, k - at_level, g] += rows[k, g]
+        for other in range(at_level, used):
+            level_hessian[group, k - at_level, size + other - at_level] += (
+                weight * hessian[k, other]
+            )
 
 
 @njit(inline="always")

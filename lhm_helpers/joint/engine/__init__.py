@@ -1,0 +1,1 @@
+"""The joint likelihood on standardised data, and the search for its maximum."""

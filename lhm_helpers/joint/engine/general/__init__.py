@@ -1,0 +1,1 @@
+"""The likelihood's integral for any markers. Normal ones are integrated in closed form."""
