@@ -11,7 +11,7 @@ from lhm_helpers.joint.engine.associations import OF_TRAJECTORY
 from lhm_helpers.joint.engine.baseline import Curves
 from lhm_helpers.joint.engine.families import FAMILIES
 from lhm_helpers.joint.engine.model import Model
-from lhm_helpers.joint.engine.shapes import SHAPES
+from lhm_helpers.joint.engine.shapes import SHAPES, Spline
 from lhm_helpers.joint.engine.structure import MOST_MARKERS, modifier_frame
 from lhm_helpers.joint.engine.trajectory import Clock, Course, Trajectory
 from lhm_helpers.joint.engine.whitened import Whitened
@@ -85,7 +85,7 @@ class StoredJoint(StoredModel, StoredCourse):
     w is `risk`, and F holds every marker's `associations`, of which area and mean count from `zero`.
     a is alpha[c]; or with `modifiers`, it has a coefficient of each of those for each association,
     and only the intercept and the terms in time multiply the reference. log h_0c has the form
-    `baseline` on its `edges`, and `log_baseline` holds its coefficients for each of the `strata`.
+    `baseline` on its `edges`, with any `quiet` ends, and `log_baseline` holds its coefficients for each of the `strata`.
 
     All the markers' b have covariance L L', and `root` is L by rows. If the normal markers' errors
     are correlated, their covariance has a like root, with the sigmas on its diagonal and `error_root`
@@ -105,6 +105,7 @@ class StoredJoint(StoredModel, StoredCourse):
     association_reference: Vector
     baseline: Literal["piecewise", "spline", "weibull"] = "piecewise"
     edges: Matrix = Field(min_length=1, max_length=2)
+    quiet: list[tuple[bool, bool]] | None = None
     beta: Vector
     root: Vector
     error_root: Vector = Field(default_factory=list)
@@ -175,6 +176,7 @@ class StoredJoint(StoredModel, StoredCourse):
                 "association_reference": model.association_reference,
                 "baseline": type(baseline.shapes[0]).__name__.lower(),
                 "edges": [shape.edges for shape, _ in shapes],
+                "quiet": [s.quiet for s, _ in shapes if isinstance(s, Spline)] or None,
                 "covariance": spread.model,
                 "sandwich": spread.sandwich,
                 "clusters": spread.clusters,
@@ -184,6 +186,10 @@ class StoredJoint(StoredModel, StoredCourse):
 
     def restore(self, inputs: Inputs) -> JointModel:
         shapes = tuple(SHAPES[self.baseline](increasing(edges)) for edges in self.edges)
+        if self.baseline == "spline":
+            shapes = tuple(
+                Spline(s.edges, q) for s, q in zip(shapes, self.quiet or [], strict=True)
+            )
         if min(map(np.size, self.edges)) < 2 or self.edges[0][0] == self.edges[0][-1]:
             raise ValueError("it covers no time")
         model = self._engine(origin=self.edges[0][0], last=self.edges[0][-1])

@@ -99,12 +99,13 @@ class Curves:
         model, shapes = design.model, []
         first, last = model.clock.origin, sample.exit.max()
         # An event between two visits is taken to be midway, for placing knots only.
-        times = np.where(np.isnan(sample.after), sample.exit, (sample.after + sample.exit) / 2)
+        since = np.fmin(sample.after, sample.exit)
+        times = (since + sample.exit) / 2
         for cause in range(model.causes):
             ended = sample.status == cause + 1
             shape: Shape
             if form == "spline":
-                shape = Spline.placed(first, last, times[ended])
+                shape = Spline.placed(sample.entry, sample.exit, since[ended], sample.exit[ended])
             elif form == "weibull":
                 if first < 0:
                     raise InputError(

@@ -118,32 +118,6 @@ def _mode(
     return nan, nan, nan, nan, nan
 
 
-@njit(inline="always")
-def _add_row(
-    count: int,
-    where: np.ndarray,
-    power: np.ndarray,
-    size: np.ndarray,
-    pull: np.ndarray,
-    moments: np.ndarray,
-    node_scores: np.ndarray,
-    hessian: np.ndarray,
-) -> None:
-    """Add the chain rule's terms for one linear predictor.
-
-    By term t, its derivative in parameter where[t] includes size[t] * (1, u_0, u_1)[power[t]].
-    `pull` is the log-likelihood's slope in the predictor, and `moments` the posterior mean of its
-    curvature, each times those powers of u. The Hessian is the sum and its transpose.
-    """
-    for t in range(count):
-        k, p, s = where[t], power[t], size[t]
-        for q in range(pull.shape[1]):
-            node_scores[k, q] += s * pull[p, q]
-        hessian[k, k] += 0.5 * s * s * moments[p, p]
-        for other in range(t):
-            hessian[k, where[other]] += s * size[other] * moments[p, power[other]]
-
-
 @_compiled
 def integrate(
     data: Records, at: Values, first_rule: np.ndarray, second_rule: np.ndarray, out: Results
@@ -152,7 +126,8 @@ def integrate(
     visit_from, visit_to, y, visit_features, node_from, node_weight = data[:6]
     node_cause, node_level, node_basis, node_risk, node_features, level_set = data[6:12]
     mean, beta, root, sigma, risk, gamma, alpha, levels = at
-    loglik = out.loglik
+    local, multipliers = data[12:]
+    loglik, u_moments, scores, weight, gradient, whole, level_gradient, level_hessian = out
     l00, l10, l11 = root[0], root[1], root[2]
     precision = 1.0 / (sigma * sigma)
     causes, kinds = alpha.shape
@@ -180,16 +155,67 @@ def integrate(
     moments = np.empty((3, 3))
     width = at_level + levels.shape[1]
     node_scores, score = np.empty((width, grid)), np.empty(width)
-    hessian, rows = np.empty((width, width)), np.empty((width, len(data.local)))
-    # The terms of `_add_row`: the fixed effects, L, three for each alpha, the risk, w, the basis.
+    hessian, rows = np.empty((width, width)), np.empty((width, len(local)))
+    # The terms of `add_row`: the fixed effects, L, three for each alpha, the risk, w, the basis.
     to_risk = fixed + 3 + 3 * kinds
     to_basis = to_risk + 1 + changing
     terms = to_basis + spread
-    where, power, size = np.empty(terms, np.int64), np.empty(terms, np.int64), np.empty(terms)
+    where, power, size = np.empty(terms, np.uint64), np.empty(terms, np.uint64), np.empty(terms)
     for t in range(terms):
         where[t] = t
         power[t] = (t - fixed) % 3 if fixed <= t < to_risk else 0
     power[fixed], power[fixed + 1], power[fixed + 2] = 1, 1, 2
+
+    # These three are inner functions so that the compiler need not count references to the arrays.
+    def second_moments() -> None:
+        """Posterior means of f (1, u_0, u_1)(1, u_0, u_1)', where `pull` is f (1, u_0, u_1)."""
+        s = s0 = s1 = s00 = s01 = s11 = 0.0
+        for q in range(grid):
+            w0, w1 = posterior[q] * pull[1, q], posterior[q] * pull[2, q]
+            s += posterior[q] * pull[0, q]
+            s0 += w0
+            s1 += w1
+            s00 += w0 * u[0, q]
+            s01 += w0 * u[1, q]
+            s11 += w1 * u[1, q]
+        moments[0, 0], moments[1, 1], moments[2, 2] = s, s00, s11
+        moments[0, 1] = moments[1, 0] = s0
+        moments[0, 2] = moments[2, 0] = s1
+        moments[1, 2] = moments[2, 1] = s01
+
+    def add_row(count: int) -> None:
+        """Add the chain rule's terms for one linear predictor.
+
+        By term t, its derivative in parameter where[t] includes size[t] * (1, u_0, u_1)[power[t]].
+        `pull` is the log-likelihood's slope in the predictor, and `moments` the posterior mean of
+        its curvature, each times those powers of u. The Hessian is the sum and its transpose.
+        """
+        for t in range(count):
+            k, p, s = where[t], power[t], size[t]
+            for q in range(grid):
+                node_scores[k, q] += s * pull[p, q]
+            hessian[k, k] += 0.5 * s * s * moments[p, p]
+            for other in range(t):
+                hessian[k, where[other]] += s * size[other] * moments[p, power[other]]
+
+    def collect(i: int, used: int) -> None:
+        """Add an integral to the totals, by the chain rule from its own parameters to the model's."""
+        group, share, count = level_set[i], weight[i], len(local)
+        for k in range(used):
+            for g in range(count):
+                rows[k, g] = share * hessian[k, local[g]] * multipliers[i, g]
+        for g in range(count):
+            multiplier, own = multipliers[i, g], local[g]
+            gradient[g] += share * multiplier * score[own]
+            for h in range(g + 1):
+                whole[g, h] += multiplier * rows[own, h]
+        for level in range(used - at_level):
+            k = at_level + level
+            level_gradient[group, level] += share * score[k]
+            for g in range(count):
+                level_hessian[group, level, g] += rows[k, g]
+            for other in range(used - at_level):
+                level_hessian[group, level, count + other] += share * hessian[k, at_level + other]
 
     for i in range(len(loglik)):
         coefficients[0] = mean[i]
@@ -277,13 +303,13 @@ def integrate(
         for q in range(grid):
             posterior[q] /= total
             pull[0, q], pull[1, q], pull[2, q] = 1.0, u[0, q], u[1, q]
-        _second_moments(posterior, u, pull, moments)
+        second_moments()
         for p in range(3):
             for other in range(3):
-                if len(out.moments):
-                    out.moments[i, p, other] = moments[p, other]
+                if len(u_moments):
+                    u_moments[i, p, other] = moments[p, other]
                 moments[p, other] *= -precision
-        if len(out.scores) == 0 and len(out.weight) == 0:
+        if len(scores) == 0 and len(weight) == 0:
             continue
 
         for k in range(used):
@@ -305,7 +331,7 @@ def integrate(
                 slope = precision * error
                 pull[0, q], pull[1, q], pull[2, q] = slope, slope * u[0, q], slope * u[1, q]
                 node_scores[at_sigma, q] += slope * error
-            _add_row(fixed + 3, where, power, size, pull, moments, node_scores, hessian)
+            add_row(fixed + 3)
         # Each score so far is proportional to 1 / sigma^2, which gives its slope in log sigma.
         for k in range(at_sigma + 1):
             average = 0.0
@@ -321,7 +347,7 @@ def integrate(
             for q in range(grid):
                 slope = 1.0 if is_event else -rates[j, q]
                 pull[0, q], pull[1, q], pull[2, q] = slope, slope * u[0, q], slope * u[1, q]
-            _second_moments(posterior, u, pull, moments)
+            second_moments()
 
             for t in range(fixed + 3):
                 size[t] = 0.0
@@ -356,15 +382,15 @@ def integrate(
             for p in range(3):
                 for other in range(3):
                     moments[p, other] *= 0.0 if is_event else height
-            _add_row(terms, where, power, size, pull, moments, node_scores, hessian)
+            add_row(terms)
 
         for k in range(used):
             average = 0.0
             for q in range(grid):
                 average += posterior[q] * node_scores[k, q]
             score[k] += average
-            if len(out.scores):
-                out.scores[i, k] = score[k]
+            if len(scores):
+                scores[i, k] = score[k]
                 continue
             for q in range(grid):
                 node_scores[k, q] -= average
@@ -374,63 +400,5 @@ def integrate(
                 for q in range(grid):
                     both += pull[0, q] * node_scores[other, q]
                 hessian[k, other] = hessian[other, k] = both
-        if len(out.weight):
-            _collect(i, used, at_level, score, hessian, rows, data, out)
-
-
-@njit(inline="always")
-def _collect(
-    i: int,
-    used: int,
-    at_level: int,
-    score: np.ndarray,
-    hessian: np.ndarray,
-    rows: np.ndarray,
-    data: Records,
-    out: Results,
-) -> None:
-    """Add one integral to the totals, by the chain rule from its own parameters to the model's."""
-    local, multipliers, group, weight = (
-        data.local,
-        data.multipliers,
-        data.level_set[i],
-        out.weight[i],
-    )
-    gradient, total, level_gradient, level_hessian = out[4:]
-    size = len(local)
-    for k in range(used):
-        for g in range(size):
-            rows[k, g] = weight * hessian[k, local[g]] * multipliers[i, g]
-    for g in range(size):
-        multiplier, k = multipliers[i, g], local[g]
-        gradient[g] += weight * multiplier * score[k]
-        for h in range(g + 1):
-            total[g, h] += multiplier * rows[k, h]
-    for k in range(at_level, used):
-        level_gradient[group, k - at_level] += weight * score[k]
-        for g in range(size):
-            level_hessian[group, k - at_level, g] += rows[k, g]
-        for other in range(at_level, used):
-            level_hessian[group, k - at_level, size + other - at_level] += (
-                weight * hessian[k, other]
-            )
-
-
-@njit(inline="always")
-def _second_moments(
-    posterior: np.ndarray, u: np.ndarray, pull: np.ndarray, moments: np.ndarray
-) -> None:
-    """Posterior means of f (1, u_0, u_1)(1, u_0, u_1)', where `pull` is f (1, u_0, u_1)."""
-    s = s0 = s1 = s00 = s01 = s11 = 0.0
-    for q in range(len(posterior)):
-        w0, w1 = posterior[q] * pull[1, q], posterior[q] * pull[2, q]
-        s += posterior[q] * pull[0, q]
-        s0 += w0
-        s1 += w1
-        s00 += w0 * u[0, q]
-        s01 += w0 * u[1, q]
-        s11 += w1 * u[1, q]
-    moments[0, 0], moments[1, 1], moments[2, 2] = s, s00, s11
-    moments[0, 1] = moments[1, 0] = s0
-    moments[0, 2] = moments[2, 0] = s1
-    moments[1, 2] = moments[2, 1] = s01
+        if len(weight):
+            collect(i, used)

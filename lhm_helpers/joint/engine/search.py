@@ -18,7 +18,7 @@ from lhm_helpers.numerics.newton import Local, Maximum, maximise, with_hessian
 # A rule is accepted when the one before it put the maximum within this many standard errors.
 AGREEMENT = 0.1
 # The long first steps need only some of a large cohort.
-_LARGE, _ENOUGH_EVENTS = 2_000, 200
+_LARGE, _ENOUGH_EVENTS = 10_000, 200
 _MOST_ROUNDS = 8
 
 

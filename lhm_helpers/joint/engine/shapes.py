@@ -8,15 +8,19 @@ from typing import Self
 
 import numpy as np
 from scipy.interpolate import BSpline
+from scipy.linalg import block_diag
 
 from lhm_helpers.cohort.privacy import rounded_inwards
 from lhm_helpers.numerics.quadrature import piecewise_rule
 from lhm_helpers.survival.pieces import Pieces
 from lhm_helpers.survival.ties import tied
 
-_DEGREE, _SEGMENTS, _EVENTS_A_SEGMENT = 3, 10, 15
-# The prior sd of a spline's rise over all follow-up. It matters only if the data has no say.
-_RISE = 30.0
+_DEGREE, _MOST_SEGMENTS = 3, 16
+# The prior SDs of a spline's rise over all follow-up, and of the drop to a quiet level. They matter
+# only where the data sets no limit.
+_RISE, _DROP = 30.0, 5.0
+# A stretch is quiet if it has no event, where the rate of the first few would give this many.
+_FIRST_EVENTS, _EXPECTED, _SHORTEST_QUIET = 20, 15, 0.02
 
 
 @dataclass(frozen=True)
@@ -117,50 +121,83 @@ class Weibull(Shape):
 
 @dataclass(frozen=True)
 class Spline(Shape):
-    """A cubic B-spline, penalised towards a straight line (Eilers and Marx 1996)."""
+    """A cubic B-spline, penalised towards a straight line (Eilers and Marx 1996).
+
+    No smooth curve can follow a hazard that switches on or off. So the first stretch, or the last,
+    may be `quiet`: it then has one level of its own.
+    """
+
+    quiet: tuple[bool, bool] = (False, False)
 
     @classmethod
-    def placed(cls, first: float, last: float, event_times: np.ndarray) -> Self:
-        """Knots that share out events and time alike, so that neither is ever far from one."""
-        times, counts = np.unique(tied(event_times), return_counts=True)
-        segments = int(np.clip(len(event_times) // _EVENTS_A_SEGMENT, 1, _SEGMENTS))
-        times = np.concatenate([[first], times, [last]])
-        events = np.concatenate([[0], counts.cumsum() - counts / 2, [len(event_times)]])
-        share = (events / len(event_times) + (times - first) / (last - first)) / 2
-        return cls(np.interp(np.linspace(0, 1, segments + 1), share, times))
+    def placed(
+        cls, entry: np.ndarray, leave: np.ndarray, since: np.ndarray, until: np.ndarray
+    ) -> Self:
+        """For people at risk from `entry` to `leave`, and events between `since` and `until`.
+
+        The knots share out events and time alike, so that neither is ever far from one.
+        """
+        onset, stop = _onset(entry, leave, since), -_onset(-leave, -entry, -until)
+        first, last = entry.min(), leave.max()
+        times, counts = np.unique(tied((since + until) / 2), return_counts=True)
+        segments = min(round(2 * len(since) ** 0.2) - 1, _MOST_SEGMENTS)
+        times = np.concatenate([[onset], times, [stop]])
+        events = np.concatenate([[0], counts.cumsum() - counts / 2, [len(since)]])
+        share = (events / len(since) + (times - onset) / (stop - onset)) / 2
+        inner = np.interp(np.linspace(0, 1, segments + 1)[1:-1], share, times)
+        return cls(
+            np.unique([first, onset, *inner, stop, last]), (bool(onset > first), bool(stop < last))
+        )
 
     def __len__(self) -> int:
-        return len(self.edges) - 1 + _DEGREE
+        return len(self._span) - 1 + _DEGREE + sum(self.quiet)
+
+    @property
+    def _span(self) -> np.ndarray:
+        """The edges of the curve itself."""
+        return self.edges[int(self.quiet[0]) : len(self.edges) - self.quiet[1]]
 
     @cached_property
     def _sequence(self) -> np.ndarray:
-        """The knots, continued evenly past each end."""
-        edges, beyond = self.edges, np.arange(1, _DEGREE + 1)
+        """Those, continued evenly past each end."""
+        edges, beyond = self._span, np.arange(1, _DEGREE + 1)
         below = edges[0] - (edges[1] - edges[0]) * beyond[::-1]
         return np.concatenate([below, edges, edges[-1] + (edges[-1] - edges[-2]) * beyond])
 
     def basis(self, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        width, (early, late) = _DEGREE + 1, self.quiet
         if len(time) == 0:
-            return np.empty(0, int), np.empty((0, _DEGREE + 1))
+            return np.empty(0, int), np.empty((0, width))
         rows = BSpline.design_matrix(time, self._sequence, _DEGREE, extrapolate=True)
-        return rows.indices[:: _DEGREE + 1], rows.data.reshape(-1, _DEGREE + 1)
-
-    @cached_property
-    def _places(self) -> np.ndarray:
-        """The coefficients of time itself (Greville's abscissae)."""
-        return np.convolve(self._sequence[1:-1], np.ones(_DEGREE) / _DEGREE, "valid")
+        first, weights = rows.indices[::width] + early, rows.data.reshape(-1, width)
+        if early:
+            before = time < self.edges[1]
+            first[before], weights[before] = 0, np.eye(width)[0]
+        if late:
+            after = time > self.edges[-2]
+            first[after], weights[after] = len(self) - width, np.eye(width)[-1]
+        return first, weights
 
     @cached_property
     def bends(self) -> np.ndarray:
         """Rows that give each coefficient's distance from the line through its two neighbours."""
-        gaps, unit = np.diff(self._places), np.eye(len(self))
+        # Time itself has these coefficients, which are Greville's abscissae.
+        gaps = np.diff(np.convolve(self._sequence[1:-1], np.ones(_DEGREE) / _DEGREE, "valid"))
+        unit = np.eye(len(self))[int(self.quiet[0]) : len(self) - self.quiet[1]]
         share = (gaps[1:] / (gaps[1:] + gaps[:-1]))[:, None]
         return unit[1:-1] - share * unit[:-2] - (1 - share) * unit[2:]
 
+    @cached_property
+    def _weak(self) -> np.ndarray:
+        """The precision of the curve's rise, and of the drop to each quiet level."""
+        ends = self.matrix(self._span[[0, -1]])
+        drops = (ends - np.eye(len(self))[[0, -1]])[list(self.quiet)]
+        rows = np.vstack([np.diff(ends, axis=0) / _RISE, drops / _DROP])
+        return rows.T @ rows
+
     def penalty(self, smoothing: float) -> np.ndarray:
         """The precision of the coefficients' prior."""
-        rise = np.diff(self.matrix(self.edges[[0, -1]]), axis=0) / _RISE
-        return smoothing * self.bends.T @ self.bends + rise.T @ rise
+        return smoothing * self.bends.T @ self.bends + self._weak
 
     @cached_property
     def _shown(self) -> tuple[np.ndarray, np.ndarray]:
@@ -176,9 +213,27 @@ class Spline(Shape):
         return self._shown[1] @ coefficients
 
     def carried_to(self, edges: np.ndarray) -> tuple[Self, np.ndarray]:
-        other = type(self)(np.unique(edges))
-        time = piecewise_rule(other.edges[:1], other.edges[-1:], other.knots, 8)[1]
-        return other, np.linalg.lstsq(other.matrix(time), self.matrix(time))[0]
+        other, (early, late) = type(self)(np.unique(edges), self.quiet), self.quiet
+        if len(other._span) < 2:
+            return self, np.eye(len(self))
+        old, new = Spline(self._span), Spline(other._span)
+        time = new.rule(new.edges[:1], new.edges[-1:], 8)[1]
+        of_curve = np.linalg.lstsq(new.matrix(time), old.matrix(time))[0]
+        return other, block_diag(np.eye(int(early)), of_curve, np.eye(int(late)))
+
+
+def _onset(entry: np.ndarray, leave: np.ndarray, event_times: np.ndarray) -> float:
+    """When events begin, if that is clearly after people were first at risk. Otherwise, that time."""
+    count = min(len(event_times) // 2, _FIRST_EVENTS)
+    times, counts = np.unique(tied(event_times), return_counts=True)
+    # The rate is of the events after the first time, up to one by which there are enough.
+    place = min(np.searchsorted(counts[1:].cumsum(), count) + 1, len(times) - 1)
+    first, later, count = times[0], times[place], counts[1 : place + 1].sum()
+    before, by_then = (np.maximum(np.minimum(leave, t) - entry, 0).sum() for t in (first, later))
+    onset, start = first - (later - first) / max(place, 1), entry.min()
+    is_long = onset - start > _SHORTEST_QUIET * (leave.max() - start)
+    is_quiet = later > first and count * before > _EXPECTED * (by_then - before)
+    return float(onset if is_long and is_quiet else start)
 
 
 SHAPES: dict[str, type[Shape]] = {"spline": Spline, "piecewise": Piecewise, "weibull": Weibull}

@@ -13,8 +13,8 @@ from lhm_helpers.joint.engine.baseline import Curves, penalised
 from lhm_helpers.joint.engine.shapes import Spline
 from lhm_helpers.numerics.newton import Local
 
-# From bends of about 10 in the log hazard, to a line that is straight for any purpose.
-_CHOICES = np.geomspace(1e-2, 1e5, 141)
+# From bends of about 3 in the log hazard, to a line that is straight for any purpose.
+_CHOICES = np.geomspace(0.1, 1e5, 121)
 
 
 def resmoothed(baseline: Curves, point: np.ndarray, local: Local) -> tuple[Curves, Local]:

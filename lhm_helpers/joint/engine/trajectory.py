@@ -105,7 +105,7 @@ class Trajectory:
             )
         # Successive measurements differ mostly by error.
         steps = np.diff(residual)[np.diff(person) == 0]
-        error = np.clip(0.9 * np.sqrt(np.mean(steps**2) / 2) / spread, 0.2, 0.8)
+        error = np.clip(0.8 * np.sqrt(np.mean(steps**2) / 2) / spread, 0.2, 0.8)
         sds = np.append(np.sqrt(1 - error**2), np.full(len(self.effects) - 1, 0.3))
         return beta, spread * sds, self.family.start(error * spread)
 
