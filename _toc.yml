@@ -15,6 +15,7 @@ parts:
   - caption: Guides
     chapters:
       - file: book/own-data
+      - file: book/several-markers
       - file: book/reports
       - file: book/privacy
       - file: book/from-r

@@ -1,6 +1,7 @@
-"""Speed of the joint chapter's models: python benchmarks/joint.py peers|scale|memory|chapter.
+"""Speed of the joint chapter's models: python benchmarks/joint.py PART.
 
-`peers` times R's JM and joineR beside ours, where they are installed. Run it on an idle machine.
+`peers` and `several` time R's JM, joineR and JMbayes2 beside ours, where they are installed.
+ Run it on an idle machine.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -30,6 +32,8 @@ from lhm_helpers.chapters import find_chapter
 from lhm_helpers.chapters.joint.study import JointStudy
 from lhm_helpers.cohort.reading.read import standard_cohort
 from lhm_helpers.synthetic.one_marker import OneMarker
+from lhm_helpers.synthetic.several_markers import SeveralMarkers
+from lhm_helpers.synthetic.treated import Treated
 
 SIZES = (5_000, 50_000, 500_000)
 COVARIATES = ["age", "male", *(f"x{k}" for k in range(10))]
@@ -43,7 +47,7 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def in_r(model: str, *arguments: object) -> list[float] | None:
     """CPU seconds, association and convergence, or None if the package is not installed."""
-    package = "JM" if model == "JM" else "joineR"
+    package = model if model in ("JM", "JMbayes2") else "joineR"
     if not shutil.which("Rscript"):
         return None
     if subprocess.run(["Rscript", "-e", f"library({package})"], capture_output=True).returncode:
@@ -51,6 +55,32 @@ def in_r(model: str, *arguments: object) -> list[float] | None:
     command = ["Rscript", Path(__file__).with_name("peers.R"), model, *map(str, arguments)]
     printed = subprocess.run(command, env=os.environ | ONE_CORE, capture_output=True, check=True)
     return [float(word) for word in printed.stdout.split()[-3:]]
+
+
+def cpu_seconds(work: Callable[[], Any], repeats: int) -> list[float]:
+    with threadpool_limits(1):
+        return [timed(work, time.process_time)[0] for _ in range(repeats)]
+
+
+def ratio(work: Callable[[], Any], other: Callable[[], Any]) -> float:
+    """The median ratio of two fits' times, taken in turn, as a machine's speed drifts."""
+    work(), other()
+    return median(cpu_seconds(work, 1)[0] / cpu_seconds(other, 1)[0] for _ in range(9))
+
+
+def beside_r(label: str, work: Callable[[], Any], *in_peer: Any) -> None:
+    """Ours is the median of five fits before R's and five after it."""
+    fit = work()
+    fit.require_converged()
+    before, theirs = cpu_seconds(work, 5), in_r(*in_peer)
+    ours = median(before + cpu_seconds(work, 5))
+    line = f"{label}: ours {ours:.3f} s (association {fit.summary()['estimate'][0]:.3f})"
+    if theirs is None:
+        print(f"{line}; the R package is not installed, so there is no ratio")
+        return
+    seconds, association, converged = theirs
+    verdict = "converged" if converged else "not converged"
+    print(f"{line}; R {seconds:.1f} s ({association:.3f}, {verdict}); {seconds / ours:.0f}x")
 
 
 def compare(label: str, path: Path, marker: str, hazard: str, knots: list[float]) -> None:
@@ -61,22 +91,10 @@ def compare(label: str, path: Path, marker: str, hazard: str, knots: list[float]
         "slope": partial(lhm.fit_shared_effects, *data, random="slope"),
     }
     for model, work in fits.items():
-        fit = work()
-        fit.require_converged()
-        with threadpool_limits(1):
-            ours = median(timed(work, time.process_time)[0] for _ in range(7))
-        line = (
-            f"{label}, {model}: ours {ours:.3f} s (association {fit.summary()['estimate'][0]:.3f})"
-        )
-        theirs = in_r(model, path, marker, hazard, ",".join(map(str, knots)))
-        if theirs is None:
-            print(f"{line}; the R package is not installed, so there is no ratio")
-        else:
-            seconds, association, converged = theirs
-            verdict = "converged" if converged else "not converged"
-            print(
-                f"{line}; R {seconds:.1f} s ({association:.3f}, {verdict}); {seconds / ours:.0f}x"
-            )
+        beside_r(f"{label}, {model}", work, model, path, marker, hazard, ",".join(map(str, knots)))
+    print(
+        f"{label}, default over piecewise: {ratio(partial(lhm.fit_joint, *data), fits['JM']):.2f}"
+    )
 
 
 def first_fit() -> float:
@@ -94,8 +112,69 @@ def peers(omics: Path | None, scratch: Path) -> None:
     else:
         model = json.loads(omics.with_suffix(".json").read_text())["joint_value"]
         compare("Omics", omics, model["marker"], model["hazard"], model["knots"])
+    visits = Treated().simulate(0)
+    changing, fixed = (
+        partial(lhm.fit_joint, standard_cohort(rows), "sbp ~ time + treated", "age + treated")
+        for rows in (visits, visits.assign(treated=visits["id"] % 2))
+    )
+    print(f"A covariate that changes, over one that does not: {ratio(changing, fixed):.2f}")
     os.environ["NUMBA_CACHE_DIR"] = str(scratch)
     print(f"First fit, with an empty compile cache: {in_new_process(first_fit):.1f} s")
+
+
+def several(scratch: Path) -> None:
+    visits, path = public_data.pbc(), scratch / "pbc.csv"
+    for markers, rows in [
+        (["log_bili", "albumin", "log_protime"], visits),
+        (["log_bili", "albumin", "log_ast", "platelet", "spiders"], visits.dropna()),
+    ]:
+        rows.to_csv(path, index=False)
+        kinds = {"family": {"platelet": "poisson"}, "random": {"spiders": "intercept"}}
+        formulas, options = (
+            [f"{name} ~ time" for name in markers],
+            kinds if "spiders" in markers else {},
+        )
+        work = partial(lhm.fit_joint, standard_cohort(rows), formulas, "age + female", **options)
+        beside_r(
+            f"PBC, {len(markers)} markers",
+            work,
+            "JMbayes2",
+            path,
+            ",".join(markers),
+            "age + female",
+            0,
+        )
+    one = partial(lhm.fit_joint, standard_cohort(visits), "log_bili ~ time", "age + female")
+
+    def in_general() -> None:
+        with patch("lhm_helpers.joint.engine.integrals.MOST_COMPILED_EFFECTS", 0):
+            one()
+
+    print(f"One marker, the general integral over the compiled one: {ratio(in_general, one):.1f}")
+
+
+def large(name: str) -> str:
+    """By the clock, on every core."""
+    lhm.fit_joint(
+        standard_cohort(SeveralMarkers(people=200).simulate(0)), ["y1 ~ time", "y2 ~ time"]
+    )
+    if name == "23 species":
+        study = JointStudy.load(find_chapter("joint").synthetic_study)
+        cohort = lhm.transformed(study.read(), study.markers, study.transform)
+        formulas: list[Any] = [(marker, study.trajectory) for marker in study.markers]
+        work = partial(lhm.fit_joint, cohort, formulas, study.hazard, errors="correlated")
+    else:
+        kinds = {
+            "families": ("normal",) * 5,
+            "value": (0.6, 0, -0.4, 0.2, 0),
+            "competing_rate": 0.02,
+        }
+        visits = SeveralMarkers(people=20_000, **kinds).simulate(0)
+        cohort = standard_cohort(visits, event_value=1, competing_value=2)
+        work = partial(lhm.fit_joint, cohort, [f"y{k} ~ time" for k in range(1, 6)], "age")
+    seconds, fit = timed(work)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024e-9
+    return f"{name}: {seconds:.0f} s, peak {peak:.2f} GB, {fit.status}"
 
 
 def simulated(people: int) -> pd.DataFrame:
@@ -166,12 +245,17 @@ def chapter() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["peers", "scale", "memory", "chapter"])
+    parser.add_argument("part", choices=["peers", "several", "large", "scale", "memory", "chapter"])
     parser.add_argument("--omics", type=Path, help="omics_benchmark.csv, with its .json beside it")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if options.part == "peers":
             peers(options.omics, Path(folder))
+        elif options.part == "several":
+            several(Path(folder))
+        elif options.part == "large":
+            for name in ("20,000 people", "23 species"):
+                print(in_new_process(large, name))
         elif options.part == "scale":
             scale()
         elif options.part == "memory":

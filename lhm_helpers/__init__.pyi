@@ -42,6 +42,7 @@ from .prediction.baselines import fit_landmark_cox as fit_landmark_cox
 from .prediction.folds import cross_validate as cross_validate
 from .prediction.groups import risk_groups as risk_groups
 from .prediction.model import RiskModel as RiskModel
+from .prediction.plots import plot_risk_curves as plot_risk_curves
 from .prediction.scoring import Scorer as Scorer
 from .prediction.scoring import score_risks as score_risks
 from .resources import example as example

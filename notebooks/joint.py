@@ -58,6 +58,7 @@ markers = [
     "LPC 20:5/0:0", "LPC 22:5/0:0", "LPC 22:6/0:0",
 ]  # fmt: skip
 featured = "LPC 15:0/0:0"  # None takes the strongest
+together = []  # Several markers to study in one model, in place of the featured one
 transform = ["half_minimum", "inverse_normal"]
 covariates = [
     "age", "male", "denmark", "low_education", "smoker", "apoe4",
@@ -71,14 +72,28 @@ spline = {}  # Such as {"time": 3}
 interactions = []  # Such as [["male", "time"]]
 strata = ["male"]
 
-association = ["value"]
+association = ["value"]  # This and the next two may be dictionaries, by marker
 random = "slope"
+family = None
+association_by = []  # Such as ["male"] or ["time"]
+baseline = None
+baseline_by = None
 knots = None
+at_risk_from = None  # "entry" for a trial
+waves = None
+errors = None
+ridge = 0.0
+keep_wild = False
 as_published = False
+
+test_together = ["pc1", "pc2"]  # Covariates of the hazard to give one test
+trajectories_by = "male"
 resampled = ["LPC 15:0/0:0"]  # The markers to bootstrap
 bootstraps = 100
 landmark = 9
 horizon = 5
+threshold = None
+model_file = None  # Where to save the model, if anywhere
 
 by = ["male"]  # These three are for the process model
 process_covariates = ["male", "smoker"]  # Of the hazard's covariates, any but age
@@ -197,10 +212,11 @@ lesson.by_hand(book, posterior)
 # $$ h_i(t) = h_0(t) \exp\{ w_i^\top \gamma + \alpha \, m_i(t) \} $$
 #
 # The **association** $\alpha$ is the log hazard ratio for one unit of the marker, between people
-# with the same covariates $w_i$. The random effects $b_i$ and the errors are normal, and the
-# baseline $h_0$ is constant between a few knots. The likelihood averages over each person's $b_i$.
+# with the same covariates $w_i$. The random effects $b_i$ and the errors are normal. The
+# log of the baseline $h_0$ is a smooth curve, which the data chooses. The likelihood averages over each person's $b_i$.
 # In place of the current *value* $m_i(t)$, the hazard can follow its *slope*, the *area* under it,
-# or its *mean* so far.
+# or its *mean* so far. A covariate may change between visits, as medication does: it then holds each
+# value until the next is recorded.
 
 # %% [markdown] tags=["book-only", "section:idea"]
 # `fit_joint` does that averaging by quadrature instead of sampling. On the whole one-marker cohort:
@@ -227,13 +243,31 @@ evidence.one_marker(book, joint, few, posterior)
 trajectory, hazard = lhm.terms(
     ["time", *covariates], hazard_covariates, spline=spline, interactions=interactions
 )
-model = dict(association=association, random=random, knots=knots, as_published=as_published)
+by_marker = dict(association=association, random=random, family=family)
+follow_up = dict(
+    baseline_by=baseline_by,
+    at_risk_from=at_risk_from,
+    waves=waves,
+    keep_wild=keep_wild,
+    as_published=as_published,
+)
+model = dict(
+    association_by=association_by, baseline=baseline, knots=knots, ridge=ridge, **follow_up
+)
 marker = featured or markers[0]
 
-# %% tags=["section:joint"]
-scan = lhm.scan_markers(
-    cohort, markers, trajectory, hazard, strata=strata, transform=transform, store=store, **model
-)
+
+def only(names, **options):
+    """The options, with any dictionary cut down to these markers."""
+    return {
+        key: {name: own[name] for name in names if name in own} if isinstance(own, dict) else own
+        for key, own in options.items()
+    }
+
+
+# %% tags=["section:joint", "section:several"]
+work = dict(strata=strata, transform=transform, store=store)
+scan = lhm.scan_markers(cohort, markers, trajectory, hazard, **work, **by_marker, **model)
 scan
 
 # %% tags=["report", "section:joint"]
@@ -247,25 +281,44 @@ marker = featured or lhm.strongest_marker(scan)
 # %% [markdown] tags=["section:joint"]
 # ### A closer look at one marker
 #
-# The rest of the chapter follows this one marker.
+# The rest of the chapter follows this one marker. In the table of hazard ratios, the first row is
+# the marker's, and each of the others is between people with the same level of the marker.
 
 # %% tags=["section:joint", "section:prediction"]
-ready = lhm.transformed(cohort, marker, transform)
-formula, risk_terms = (marker, trajectory), hazard
+chosen = together or [marker]
+ready = lhm.transformed(cohort, chosen, transform)
+own_terms, risk_terms = trajectory, hazard
 
 # %% tags=["report", "section:joint", "section:prediction"]
-ready, kept = findings.among_those_measured(ready, marker, trajectory, hazard)
-formula, risk_terms = (marker, kept[0]), kept[1]
+ready, (own_terms, risk_terms) = findings.among_those_measured(ready, chosen, trajectory, hazard)
 
 # %% tags=["section:joint", "section:prediction"]
-fit = lhm.fit_joint(ready, formula, risk_terms, **model)
+formulas, options = [(name, own_terms) for name in chosen], only(chosen, **by_marker) | model
+fit = lhm.fit_joint(ready, formulas, risk_terms, errors=errors or "independent", **options)
 fit.require_converged()
+if errors is None and fit.errors_look_correlated:
+    fit = lhm.fit_joint(ready, formulas, risk_terms, errors="correlated", **options)
+    fit.require_converged()
 
 # %% tags=["section:joint"]
 display(fit, fit.hazard_ratios(), fit.accounting())
+if len(chosen) > 1:
+    display(fit.beside_scan(scan))
+
+# %% [markdown] tags=["section:joint"]
+# Does the marker add anything? We compare the model with one in which the marker has no link to the
+# hazard. The *AIC* and *BIC* weigh each model's fit against its number of parameters, and lower is better.
+# A *Wald test* asks whether several terms are all zero, and needs no second fit.
+
+# %% tags=["section:joint"]
+comparison = lhm.compare_fits(fit.without_association(), fit)
+display(comparison)
+if test_together:
+    display(fit.wald_test("hazard", test_together))
 
 # %% tags=["section:joint"]
 fit.plot_overview(time_unit)
+fit.plot_trajectories(trajectories_by, time_unit)
 fit.plot_splines()  # A curve for each spline, if there are any
 plt.show()
 
@@ -278,15 +331,45 @@ plt.show()
 # is right, the cumulative hazard of those residuals lies along the diagonal.
 
 # %% tags=["section:joint"]
-fit.plot_residuals()
+for name in chosen[:6]:
+    fit.plot_residuals(marker=cohort.heading(name))
 plt.show()
-fit.checks()
+
+# %% [markdown] tags=["section:joint"]
+# The hazard also assumes that each ratio stays the same over time, which is *proportional hazards*, and
+# that each unit of the marker counts the same, which is *linearity*. Among this many tests, expect a
+# $p$ under 0.05 now and then by chance. The checks allow for that.
+
+# %% tags=["section:joint"]
+assumptions = fit.assumption_tests()
+display(assumptions, fit.checks())
 
 # %% tags=["report", "section:joint"]
-findings.featured(run, fit)
+run.save("assumption_tests", assumptions)
+findings.featured(run, fit, comparison)
 
 # %% tags=["evidence", "section:joint", "hide-input"]
 evidence.like_the_paper(book, scan, fit)
+
+# %% [markdown] tags=["book-only", "slow", "section:several"]
+# ## All the species together
+#
+# The species rise and fall together, so each one alone may only be standing in for the others. The authors
+# found one model of them all intractable at their size. It has an intercept and a slope for each species, all
+# correlated, and the hazard adds up their associations. One assay measures every species, so their errors
+# at a visit are correlated too. Two visits cannot determine so many covariances, which therefore get a weak penalty.
+
+# %% tags=["book-only", "slow", "section:several"]
+if len(markers) > 1:
+    scores = lhm.transformed(cohort, markers, transform)
+    each = [(name, trajectory) for name in markers]
+    whole = lhm.fit_joint(scores, each, hazard, errors="correlated", **by_marker, **model)
+    display(whole.beside_scan(scan), whole.wald_test("association"))
+
+# %% [markdown] tags=["book-only", "slow", "section:several"]
+# Given the others, each species has a much wider interval: they are too alike for the data to say which one
+# matters. The test of them all still says whether any does. In our simulation one hidden trait drives death and
+# every species reflects it, so no one species is the answer. The book's guide *Several markers at once* goes further.
 
 # %% [markdown] tags=["section:bootstrap"]
 # ## Relatives are not independent
@@ -297,7 +380,7 @@ evidence.like_the_paper(book, scan, fit)
 # with replacement and fits the model again. The two should agree.
 
 # %% tags=["section:bootstrap"]
-work = dict(transform=transform, draws=bootstraps, seed=seed, store=store)
+work = only(resampled, transform=transform, draws=bootstraps, seed=seed, store=store, **by_marker)
 bootstrap = lhm.bootstrap_markers(cohort, resampled, trajectory, hazard, **work, **model)
 bootstrap
 
@@ -324,8 +407,27 @@ evidence.ignoring_families(book)
 risks = fit.predict_risk(ready, landmark, horizon)
 lhm.risk_groups(risks)
 
+# %% [markdown] tags=["section:prediction"]
+# A list of horizons gives each person a curve. The same model also forecasts their marker.
+
+# %% tags=["section:prediction"]
+steps = [horizon * k / 8 for k in range(1, 9)]
+curves = fit.predict_risk(ready, landmark, steps, intervals=False)
+forecasts = fit.predict_marker(ready, landmark, times=[landmark + horizon])
+lhm.plot_risk_curves(curves)
+plt.show()
+
 # %% tags=["report", "section:prediction"]
-findings.risks(run, fit, risks)
+findings.risks(run, fit, risks, curves, forecasts)
+
+# %% tags=["section:prediction"]
+if model_file:
+    high = risks["risk"].mean() if threshold is None else threshold
+    lhm.save_model(fit, model_file, horizon=horizon, threshold=high, overwrite=True)
+
+# %% tags=["report"]
+if model_file:
+    findings.saved(run, fit, high, model_file)
 
 # %% [markdown] tags=["section:shared"]
 # ## The level, or the change?
@@ -336,7 +438,8 @@ findings.risks(run, fit, risks)
 #
 # $$ h_i(t) = h_0(t) \exp\{ w_i^\top \gamma + \alpha_0 b_{0i} + \alpha_1 b_{1i} t \} $$
 #
-# The ratio for the slope is per standard deviation after one unit of time, and grows from there.
+# The slope's effect grows with time, so its ratio is for one standard deviation of the change that it makes over
+# the mean follow-up. That does not depend on the unit of time, as the paper's ratio after one year does.
 # With few visits a person the slopes are barely known. Where their standard deviation is near
 # zero, $\alpha_1$ is close to undefined, and its interval deserves little weight.
 
@@ -344,11 +447,11 @@ findings.risks(run, fit, risks)
 # First the featured marker, with its intercept alone and then with its slope too, as in the paper's Table 2.
 
 # %% tags=["section:shared"]
-forms = ["intercept", "slope"] if random == "slope" else ["intercept"]
-shared = dict(model="shared", transform=transform, as_published=as_published, store=store)
+forms = ["intercept"] if random == "intercept" else ["intercept", "slope"]
+shared = dict(model="shared", transform=transform, family=family, store=store, **follow_up)
+own = only([marker], strata=strata, **shared)
 one = {
-    form: lhm.scan_markers(cohort, marker, trajectory, hazard, strata=strata, random=form, **shared)
-    for form in forms
+    form: lhm.scan_markers(cohort, marker, trajectory, hazard, random=form, **own) for form in forms
 }
 display(*one.values())
 
@@ -402,7 +505,7 @@ process_hazard = hazard.only(process_covariates)
 
 # %% tags=["report", "section:process"]
 ageing, (by, process_hazard) = findings.among_those_measured(
-    ageing, marker, lhm.terms(by), process_hazard
+    ageing, [marker], lhm.terms(by), process_hazard
 )
 run.say(*ageing.notes)
 
@@ -491,6 +594,7 @@ lesson.doubling(book, liver, latest)
 
 # %% tags=["evidence", "section:real-data", "hide-input"]
 evidence.beside_r(book)
+evidence.several_beside_r(book)
 
 # %% [markdown] tags=["book-only", "slow", "section:real-data"]
 # ### HDL cholesterol in routine care
@@ -529,7 +633,8 @@ lesson.optimum(book, hdl)
 #
 # One cohort cannot show that a 95% interval is one. So we draw many cohorts from each model, fit each,
 # and count how often each interval holds the truth. The *estimands* are all the rows of the summary
-# except the baseline hazard and the distribution of the first value. The book's page *Bias and coverage* has
+# except the baseline hazard, the distribution of the first value, and in the last four joint models the
+# covariance of the random effects. The book's page *Bias and coverage* has
 # each one.
 
 # %% tags=["evidence", "section:trials", "hide-input"]
@@ -553,8 +658,11 @@ evidence.sizes_of_tests(book)
 # | | The paper | Our default | Why |
 # |---|---|---|---|
 # | Entry | Time 0, the rule of R's JM | The first measurement | 320 people were first measured at the second visit |
+# | Baseline hazard | Constant in seven pieces | A penalised spline | Pieces are flat where events are few, which misstates those people's risks |
+# | Events found at check-ups | (Deaths have dates) | Known only to lie between two | Taking the check-up as the date biases risks |
 # | Families | A bootstrap, as a check | Sandwich errors in every fit | They cost no refits |
 # | Many markers | One interval each | A false discovery rate too | There are 23 tests |
+# | Markers together | Not attempted | One model of them all | Alone, a marker may stand in for another |
 # | Shared effects | joineR, whose errors need a bootstrap | Observed information | It costs no refits |
 # | Between visits | Discrete time | Continuous time | Visits are eight years apart |
 # | The first value | A draw around $f_1$ | Taken as given | A process that began decades ago lags behind a moving $f_1$ |

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from pathlib import Path
 
+import jupytext
 import nbformat
 from nbformat import NotebookNode
 
@@ -35,6 +36,22 @@ from tools.reference import commands_page
 CHECKED, NO_ROWS = "nbval-check-output", "no-rows"
 
 
+def _require_clean(notebook: NotebookNode, problems: list[str]) -> None:
+    """Stop if there are any problems, or if a warning reached a page."""
+    for cell in notebook.cells:
+        logged = [output for output in cell.get("outputs", []) if output.get("name") == "stderr"]
+        problems += [f"A warning reached the page: {output.text}" for output in logged]
+    if problems:
+        sys.exit("\n".join(problems))
+
+
+def _executed(guide: Path) -> NotebookNode:
+    """A guide that is a Jupytext file, with its results."""
+    progress = execute(jupytext.read(guide))
+    _require_clean(progress.notebook, [failure.detail for failure in progress.failures.values()])
+    return progress.notebook
+
+
 def _run(chapter: str, size: str, only: list[str] | None = None) -> tuple[NotebookNode, Path]:
     """A clean run, without the cells that serve only the run, or hold this machine's paths."""
     out = resource("_build", "runs", f"{chapter}-{size}")
@@ -46,11 +63,7 @@ def _run(chapter: str, size: str, only: list[str] | None = None) -> tuple[Notebo
         if only is None or name in only
     ]
     notebook = outcome.progress.notebook
-    for cell in notebook.cells:
-        logged = [output for output in cell.get("outputs", []) if output.get("name") == "stderr"]
-        problems += [f"A warning reached the page: {output.text}" for output in logged]
-    if problems:
-        sys.exit("\n".join(problems))
+    _require_clean(notebook, problems)
     notebook.cells = [cell for cell in notebook.cells if {INJECTED, REPORT}.isdisjoint(tags(cell))]
     return notebook, out
 
@@ -83,7 +96,9 @@ def book() -> None:
     """Lay out the prose pages and the executed chapters for Jupyter Book."""
     source = resource("_build", "source")
     shutil.rmtree(source, ignore_errors=True)
-    shutil.copytree(resource("book"), source / "book")
+    shutil.copytree(resource("book"), source / "book", ignore=shutil.ignore_patterns("*.py"))
+    for guide in sorted(resource("book").glob("*.py")):
+        nbformat.write(_executed(guide), source / "book" / f"{guide.stem}.ipynb")
     for name in ("_config.yml", "_toc.yml"):
         shutil.copy(resource(name), source)
     shutil.copy(STYLESHEET, source / "book" / "static")

@@ -34,6 +34,8 @@ covariates: [age, male, denmark, low_education, smoker, apoe4,
 hazard_covariates: [age, male, denmark, low_education, smoker, apoe4,
                     inactive, sppb, bmi, disease, pc1, pc2]
 strata: [male]
+test_together: [pc1, pc2]
+trajectories_by: male
 landmark: 9
 horizon: 5
 by: [male]

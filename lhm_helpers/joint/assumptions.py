@@ -46,7 +46,7 @@ class _Extended(PersonDesign):
 
 
 def _cut_at_visits(sample: Sample) -> tuple[Sample, np.ndarray, np.ndarray]:
-    """The sample with a period from each visit and from entry; and each one's old period and visit."""
+    """The sample with a period from each visit and from entry; their old periods and visits."""
     periods, everyone = sample.periods, np.arange(len(sample.entry))
     person = np.concatenate([periods.person, sample.person, everyone])
     start = np.concatenate([periods.start, sample.time, sample.entry])
@@ -153,7 +153,7 @@ def score_tests(fit: JointModel, sample: Sample, effects: np.ndarray, rule: Rule
 def checks(tests: pd.DataFrame) -> list[Check]:
     """An assumption fails where the departure is both sure and large."""
     advice = {
-        PROPORTIONAL: "Such a hazard ratio is an average over time. Try association_by or baseline_by.",
+        PROPORTIONAL: "Such a ratio is an average over time. Try association_by or baseline_by.",
         LINEAR: "Its hazard ratio is an average over the marker's range. Try it on another scale.",
     }
     found = []

@@ -166,14 +166,14 @@ def compare_fits(*fits: MarkerFit) -> Table:
         fit.require_converged()
         if not _same_data(fit.sample, fits[0].sample):
             raise InputError(
-                "These fits are of different measurements or follow-up, so their likelihoods cannot "
-                "be compared. Each one's accounting() says what it left out. To test one of "
+                "These fits are of different measurements or follow-up, so they cannot be "
+                "compared. Each one's accounting() says what it left out. To test one of "
                 "several markers, keep it in both, with the association 'none' in one."
             )
         if isinstance(fit.baseline, Curves) != isinstance(fits[0].baseline, Curves):
             raise InputError("The likelihood of a step baseline cannot be compared with another's.")
     alike = [_smoothed_like(fit, fits[-1]) for fit in fits]
-    tests = [{"test": ""}]
+    tests: list[dict[str, object]] = [{"test": ""}]
     for one, other in pairwise(alike):
         tests.append(_test(*sorted([one, other], key=lambda fit: len(fit.point))))
     rows = [

@@ -37,7 +37,8 @@ class MarkerFit(NewtonFit):
     Attributes:
         degrees_of_freedom: The number of parameters, less what any penalty takes from them.
         integration_error: How far the last, finer rule moved the estimates, in standard errors.
-        undetermined: The `part` and `term` of each row that owes more to a penalty than to the data.
+        undetermined: The `part` and `term` of each row that owes more to a penalty than to the
+            data.
     """
 
     plan: Plan
@@ -158,7 +159,7 @@ class MarkerFit(NewtonFit):
         if self._wild:
             counts = listing(f"{count:,} of {name}" for name, count in self._wild.items())
             notes.append(
-                f"Values far beyond all the others would distort the fit, and are set aside: {counts}. "
+                f"Values far beyond all the others distort the fit, and are set aside: {counts}. "
                 "wild_values() names their rows. If they are real, set keep_wild, or family to 't'."
             )
         return notes
@@ -203,8 +204,8 @@ class MarkerFit(NewtonFit):
 
         Returns:
             A row for each `cause`, `part` and `term`, the event's associations first: the log
-            ratio's `estimate` and `se`; `hazard_ratio`, `lower` and `upper` (95%) per unit; `p`; and
-            for an association `sd`, with the same three ratios as `..._per_sd`.
+            ratio's `estimate` and `se`; `hazard_ratio`, `lower` and `upper` (95%) per unit; `p`;
+            and for an association `sd`, with the same three ratios as `..._per_sd`.
         """
         model, summary = self.model, self.summary()
         parts = {
@@ -296,8 +297,8 @@ class MarkerFit(NewtonFit):
             times: By default, 21 over the time in which people were measured.
 
         Returns:
-            A row for each `marker`, `group` and `time`: `estimate`, `se`, `lower` and `upper` (95%).
-            For a yes/no marker or a count they are on the scale of its link.
+            A row for each `marker`, `group` and `time`: `estimate`, `se`, `lower` and `upper`
+            (95%). For a yes/no marker or a count they are on the scale of its link.
         """
         self.require_converged()
         model, sample = self.model, self.sample

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from lhm_helpers.cohort.cohort import Cohort
+from lhm_helpers.cohort.describe import EVERYONE
 from lhm_helpers.display.checks import Check
 from lhm_helpers.display.table import Table
-from lhm_helpers.errors import require_choice
+from lhm_helpers.errors import InputError, require_choice
 from lhm_helpers.joint import assumptions, residuals, tables
 from lhm_helpers.joint.engine.baseline import Curves
 from lhm_helpers.joint.fitted import MarkerFit
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from lhm_helpers.display.figures import Given
+
+_MOST_EFFECTS_TESTED = 20
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -67,6 +70,10 @@ class JointFit(MarkerFit, PredictingFit):
         ['id', 'time', 'risk', 'lower', 'upper', 'status']
         >>> list(fit.standard_deviations())
         ['value', 'mean', 'area', 'slope']
+        >>> pbc, markers = lhm.read_cohort(lhm.public_data.pbc(), **roles), ["log_bili", "albumin"]
+        >>> both = lhm.fit_joint(pbc, [f"{name} ~ time" for name in markers])
+        >>> both.beside_scan(lhm.scan_markers(pbc, markers, jobs=1))["marker"].tolist()
+        ['log_bili', 'albumin']
     """
 
     baseline: Curves
@@ -103,17 +110,45 @@ class JointFit(MarkerFit, PredictingFit):
     def predict_marker(
         self, cohort: Cohort, landmark: float, times: float | Sequence[float]
     ) -> pd.DataFrame:
-        """Each marker at some times, for the people at risk at a landmark, from their visits so far.
+        """Each marker at some times, for those at risk at a landmark, from their visits so far.
 
         Nothing is assumed about who stays event-free after the landmark. A covariate that changes
         is held at its last value.
 
         Returns:
-            A row for each `id`, `marker` and `time`. `estimate`, `lower` and `upper` (95%) are of the
-            true level: for a yes/no marker a chance, and for a count a mean. `measured_lower` and
-            `measured_upper` add the error of one measurement. `status` says why if there are none.
+            A row for each `id`, `marker` and `time`. `estimate`, `lower` and `upper` (95%) are of
+            the true level: for a yes/no marker a chance, and for a count a mean. `measured_lower`
+            and `measured_upper` add the error of one measurement. `status` says why if there are
+            none.
         """
         return self.predictor.predict_marker(cohort, landmark, times)
+
+    def beside_scan(self, scan: pd.DataFrame) -> Table:
+        """Set each marker's hazard ratio, given the others, beside the one that it has alone.
+
+        Args:
+            scan: What `scan_markers` gives for the same markers and terms.
+
+        Returns:
+            The scan's `marker`, `term`, `sd`, and `hazard_ratio`, `lower`, `upper` (95%, per that
+            SD) and `p`, for its whole cohort; and the same four from this fit as `..._together`.
+        """
+        alone = scan[(scan["stratum"] == EVERYONE) & (scan["part"] == "association")]
+        names = alone["marker"] + " " + alone["term"] if self.model.several else alone["term"]
+        own = self.hazard_ratios().query("part == 'association'").set_index("term")
+        alone, own = alone[names.isin(own.index)], own.loc[names[names.isin(own.index)]]
+        if alone.empty:
+            raise InputError("The scan has none of this fit's markers and associations.")
+        table = alone[["marker", "term", "sd", "p"]].assign(p_together=own["p"].to_numpy())
+        for name in ("hazard_ratio", "lower", "upper"):
+            table[name] = alone[f"{name}_per_sd"]
+            table[f"{name}_together"] = own[name].to_numpy() ** alone["sd"]
+        caption = (
+            "Hazard ratios per SD, with 95% intervals: each marker alone, and given the others."
+        )
+        return Table.of(
+            table.sort_values("p", ignore_index=True), caption, tables.alone_and_together
+        )
 
     @cached_property
     def _filtered(self) -> residuals.Filtered:
@@ -175,12 +210,14 @@ class JointFit(MarkerFit, PredictingFit):
         return [residuals.errors_check(self.predictor, self._filtered.residual)]
 
     def _checks(self) -> list[Check]:
+        # For many markers the tests take as long as the fit, so they wait to be asked for.
+        is_quick = self.model.effects[-1].stop <= _MOST_EFFECTS_TESTED
         return [
             *super()._checks(),
             *residuals.marker_checks(self.marginal_residuals()),
             *self._errors_check(),
             residuals.hazard_check(self._cox_snell),
-            *assumptions.checks(self._score_tests),
+            *(assumptions.checks(self._score_tests) if is_quick else []),
         ]
 
     def _place(self, marker: str | None) -> int:

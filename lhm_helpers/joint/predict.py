@@ -196,10 +196,8 @@ class JointModel(MarkerModel):
         mean, covariance = integrals.posterior(self.point)
         level, step = levels(self.point, mean), 1e-5
         moved = (self.point + step * each for each in self._directions)
-        variance = sum(
-            ((levels(point, integrals.posterior(point).mean) - level) / step) ** 2
-            for point in moved
-        )
+        changes = [levels(point, integrals.posterior(point).mean) - level for point in moved]
+        variance = np.square(changes).sum(axis=0) / step**2
         found, errors = [], np.diag(model.error_covariance(self.point))
         for k, (each, own) in enumerate(zip(model.trajectories, model.effects, strict=True)):
             z = features[k][:, : own.stop - own.start]

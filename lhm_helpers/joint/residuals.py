@@ -24,7 +24,7 @@ _CELLS_AT_ONCE = 2_000_000
 
 
 class Filtered(NamedTuple):
-    """By visit: each marker's `fitted` value and `residual`, and b's mean given the visits so far."""
+    """By visit: each marker's `fitted` value and `residual`, and b's mean so far."""
 
     fitted: np.ndarray
     residual: np.ndarray

@@ -1,6 +1,6 @@
 """`scan_markers`: one joint model for each of many markers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, Literal, Self
@@ -40,12 +40,12 @@ _TESTS = {PROPORTIONAL: "p_proportional", LINEAR: "p_linear"}
 
 @dataclass(frozen=True)
 class Recipe:
-    """A model without its marker. With `detail`, its rows are of every term, and have more tests."""
+    """A model without its marker. With `detail`, it gives every term, and more tests."""
 
     covariates: Terms
     hazard: Terms
     options: Options
-    transform: tuple[str, ...]
+    transform: Transform
     detail: bool
 
     @classmethod
@@ -74,7 +74,8 @@ class Recipe:
         sides = Terms.of(covariates), hazard_terms(hazard)
         for name in covariates_of(cohort, options, *sides):
             refuse_clock(cohort, cohort.covariate(name))
-        return cls(*sides, options, tuple(transform_steps(transform)), detail)
+        transform_steps(transform)
+        return cls(*sides, options, transform, detail)
 
     def names(self, cohort: Cohort) -> list[str]:
         """The covariates of every part of the model."""
@@ -82,7 +83,8 @@ class Recipe:
 
     def require_linked(self, markers: Sequence[str]) -> None:
         """Refuse settings for other markers than these, and a marker with nothing to estimate."""
-        self.options.require_markers(markers)
+        transforms = self.transform if isinstance(self.transform, Mapping) else ()
+        self.options.require_markers(markers, *transforms)
         if not all(map(self.options.associations, markers)):
             raise InputError("A scan is of associations, so none of them can be 'none'.")
 
@@ -121,7 +123,9 @@ class Recipe:
         """
         names, rule = self.names(cohort), self.options
         try:
-            cohort = replace(transformed(cohort, marker, self.transform), notes=())
+            cohort = replace(
+                transformed(cohort, marker, transform_steps(self.transform, marker)), notes=()
+            )
             measured = Marker(cohort.heading(marker), may_be_censored=True)
             sample = selected(cohort, [measured], names, rule, {})
         except InputError as error:
@@ -218,9 +222,9 @@ def scan_markers(
         jobs: How many cores to use.
         store: A folder in which finished fits are kept, so that an interrupted scan resumes.
         **model: The options of `fit_joint`. `model="shared"` uses `fit_shared_effects`. `transform`
-            is "half_minimum", "log", "inverse_normal" or a list of them, applied to each marker
-            before it is stratified. `detail=True` adds a row for every `part`, term and `cause`,
-            and the `assumption_tests` as `p_proportional` and `p_linear`.
+            is as in `transformed`, and applies to each marker before it is stratified.
+            `detail=True` adds a row for every `part`, term and `cause`, and the `assumption_tests`
+            as `p_proportional` and `p_linear`.
 
     Returns:
         A row for each marker, stratum and association (`term`). `estimate` and `se` are the log
@@ -266,8 +270,9 @@ def scan_markers(
     table["notes"] = table["notes"].astype(object).fillna("")
     table = table.astype(dict.fromkeys(["people", "visits", "events"], "Int64"))
     caption = "Hazard ratios for each marker"
-    if scale := scale_of(recipe.transform):
-        caption += f" ({scale})"
+    scales = {scale_of(transform_steps(recipe.transform, name)) for name in names}
+    if any(scales):
+        caption += f" ({scales.pop() if len(scales) == 1 else 'on its transformed scale'})"
     shared, terms = (
         recipe.options.shared,
         table.loc[table["part"] == "association", "term"].unique(),

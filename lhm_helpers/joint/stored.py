@@ -77,27 +77,32 @@ def _error_units(model: Model) -> np.ndarray:
     return scales[model.error_triangle[0][len(scales) :]]
 
 
+def _intercept() -> StoredTerms:
+    return [[]]
+
+
 class StoredJoint(StoredModel, StoredCourse):
     """A first marker and any `others`. With everything in the user's units, for each cause c::
 
         log h_c(t) = log h_0c(t) + (w - risk_reference)'gamma[c] + (F(t) - association_reference)'a
 
-    w is `risk`, and F holds every marker's `associations`, of which area and mean count from `zero`.
-    a is alpha[c]; or with `modifiers`, it has a coefficient of each of those for each association,
-    and only the intercept and the terms in time multiply the reference. log h_0c has the form
-    `baseline` on its `edges`, with any `quiet` ends, and `log_baseline` holds its coefficients for each of the `strata`.
+    w is `risk`, and F holds every marker's `associations`, of which area and mean count from
+    `zero`. a is alpha[c]; or with `modifiers`, it has a coefficient of each of those for each
+    association, and only the intercept and the terms in time multiply the reference. log h_0c has
+    the form `baseline` on its `edges`, with any `quiet` ends, and `log_baseline` holds its
+    coefficients for each of the `strata`.
 
     All the markers' b have covariance L L', and `root` is L by rows. If the normal markers' errors
-    are correlated, their covariance has a like root, with the sigmas on its diagonal and `error_root`
-    below. `covariance` and `sandwich` are those of beta, root, the families' parameters, error_root,
-    gamma, alpha and log_baseline, in that order.
+    are correlated, their covariance has a like root, with the sigmas on its diagonal and
+    `error_root` below. `covariance` and `sandwich` are those of beta, root, the families'
+    parameters, error_root, gamma, alpha and log_baseline, in that order.
     """
 
     kind: Literal["joint"] = "joint"
     others: list[StoredCourse] = Field(default_factory=list, max_length=MOST_MARKERS - 1)
     risk: StoredTerms
-    modifiers: StoredTerms = Field(default_factory=lambda: [[]])
-    strata: StoredTerms = Field(default_factory=lambda: [[]])
+    modifiers: StoredTerms = Field(default_factory=_intercept)
+    strata: StoredTerms = Field(default_factory=_intercept)
     changing: list[str] = Field(default_factory=list)
     zero: float
     reference_time: float

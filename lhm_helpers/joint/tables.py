@@ -35,6 +35,14 @@ def hazard_ratios(rows: pd.DataFrame) -> pd.DataFrame:
     return _with_cause(rows, shown | {"Per SD": per_sd, "p": rows["p"].map(p_value)})
 
 
+def alone_and_together(rows: pd.DataFrame) -> pd.DataFrame:
+    shown = pd.DataFrame({"Marker": rows["marker"]})
+    if rows["term"].nunique() > 1:
+        shown["Association"] = rows["term"]
+    together = intervals(rows, *(f"{name}_together" for name in _PER_UNIT))
+    return shown.assign(Alone=intervals(rows, *_PER_UNIT), Together=together)
+
+
 def assumptions(rows: pd.DataFrame) -> pd.DataFrame:
     shown = {"Assumption": rows["assumption"].str.capitalize(), "Term": rows["term"]}
     numbers = {"Departure": rows["estimate"].astype(float).round(2), "p": rows["p"].map(p_value)}

@@ -1,6 +1,6 @@
 """Transforms for skewed laboratory values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +8,11 @@ import pandas as pd
 from scipy.special import ndtri
 
 from lhm_helpers.cohort.cohort import Cohort
-from lhm_helpers.errors import InputError, require_choice
+from lhm_helpers.cohort.columns import plain
+from lhm_helpers.errors import InputError, as_list, require_choice
 
-Transform = str | Sequence[str] | None
+type Steps = str | Sequence[str] | None
+type Transform = Steps | Mapping[str, Steps]
 
 
 def _half_minimum(values: np.ndarray) -> np.ndarray:
@@ -35,25 +37,32 @@ def _inverse_normal(values: np.ndarray) -> np.ndarray:
 _TRANSFORMS = {"half_minimum": _half_minimum, "log": _log, "inverse_normal": _inverse_normal}
 
 
-def transform_steps(transform: Transform) -> list[str]:
-    """The checked names of the transforms, in the order that they apply."""
+def transform_steps(transform: Transform, marker: str = "") -> list[str]:
+    """The checked names of a marker's transforms, in the order that they apply."""
+    if isinstance(transform, Mapping):
+        each = {plain(name): transform_steps(steps) for name, steps in transform.items()}
+        return each.get(plain(marker), [])
     steps = [transform] if isinstance(transform, str) else list(transform or [])
     for step in steps:
         require_choice("transform", step, _TRANSFORMS)
     return steps
 
 
-def scale_of(transform: Transform) -> str:
+def scale_of(steps: Sequence[str], scale: str = "") -> str:
     """The name of the scale that a marker is on after these transforms, or "" for its own."""
-    names = {"log": "log", "inverse_normal": "normal score"}
-    return ["", *(names[step] for step in transform_steps(transform) if step in names)][-1]
+    for step in steps:
+        logged = f"log of {scale}" if scale else "log"
+        scale = {"log": logged, "inverse_normal": "normal score"}.get(step, scale)
+    return scale
 
 
-def transformed(cohort: Cohort, marker: str, transform: Transform) -> Cohort:
-    """Apply "half_minimum", "log", "inverse_normal" or a list of them to one marker.
+def transformed(cohort: Cohort, marker: str | Sequence[str], transform: Transform) -> Cohort:
+    """Apply "half_minimum", "log", "inverse_normal" or a list of them to one or more markers.
+
+    `transform` may be a dictionary, with the transforms of each marker that has any.
 
     Returns:
-        A copy of the cohort with that column replaced. Missing values stay missing.
+        A copy of the cohort with those columns replaced. Missing values stay missing.
 
     Examples:
         >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
@@ -61,9 +70,13 @@ def transformed(cohort: Cohort, marker: str, transform: Transform) -> Cohort:
         >>> print(f"{lhm.transformed(cohort, 'y', 'inverse_normal').numbers('y').std():.1f}")
         1.0
     """
-    values = cohort.numbers(marker, censored=True)
-    for step in transform_steps(transform):
-        values = _TRANSFORMS[step](values)
-    heading, scale = cohort.heading(marker), scale_of(transform)
-    scales = {**cohort.scales, heading: scale} if scale else cohort.scales
-    return replace(cohort.with_column(heading, values), scales=scales)
+    for name in transform if isinstance(transform, Mapping) else ():
+        cohort.heading(name)
+    for heading in map(cohort.heading, as_list("marker", marker)):
+        values, steps = cohort.numbers(heading, censored=True), transform_steps(transform, heading)
+        for step in steps:
+            values = _TRANSFORMS[step](values)
+        scale = scale_of(steps, cohort.scales.get(heading, ""))
+        scales = {**cohort.scales, heading: scale} if scale else cohort.scales
+        cohort = replace(cohort.with_column(heading, values), scales=scales)
+    return cohort

@@ -65,7 +65,8 @@ class Uncertainty:
     def wald(self, estimate: np.ndarray, jacobian: np.ndarray) -> tuple[float, float]:
         """The chi-square and p value of a test that some functions of the parameters are all zero.
 
-        With clusters the p value is from the F distribution. With few, the smaller statistic counts.
+        With clusters the p value is from the F distribution. With few, the smaller statistic
+        counts.
         """
         count, scale = len(estimate), np.linalg.norm(jacobian, axis=1)
         if count > self.degrees_of_freedom:

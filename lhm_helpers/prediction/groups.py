@@ -20,11 +20,20 @@ def who_is_at_risk(cohort: Cohort, landmark: float, horizon: float) -> str:
     )
 
 
+def equal_groups(risk: np.ndarray) -> dict[str, np.ndarray]:
+    """The positions of the people in each of up to five groups by risk, of ten people or more."""
+    known = np.argsort(risk, kind="stable")[: np.isfinite(risk).sum()]
+    count = min(len(known) // SMALLEST_GROUP, 5)
+    groups = np.array_split(known, count) if count else []
+    return {f"{k + 1} of {count}, from the lowest": own for k, own in enumerate(groups)}
+
+
 def risk_groups(risks: pd.DataFrame) -> Table:
     """Summarise people's predicted risks, in up to five equal groups of ten people or more.
 
     Returns:
         For each `Risk group`, its `People` and `Mean risk (%)`. Those with no risk are counted.
+        Of several horizons it takes the longest.
 
     Examples:
         >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
@@ -33,15 +42,13 @@ def risk_groups(risks: pd.DataFrame) -> Table:
         >>> lhm.risk_groups(risks)["Mean risk (%)"].is_monotonic_increasing
         True
     """
-    known = risks["risk"].dropna().sort_values().to_numpy()
-    count = min(len(known) // SMALLEST_GROUP, 5)
-    groups = np.array_split(known, count) if count else []
-    rows = [
-        (f"{k + 1} of {count}, from the lowest", len(group), 100 * group.mean())
-        for k, group in enumerate(groups)
-    ]
-    if len(known) and not count:
-        rows.append(("Too few to summarise", len(known), np.nan))
+    if "horizon" in risks:
+        risks = risks[risks["horizon"] == risks["horizon"].max()]
+    risk = risks["risk"].to_numpy()
+    groups, known = equal_groups(risk), risks["risk"].count()
+    rows = [(label, len(own), 100 * risk[own].mean()) for label, own in groups.items()]
+    if known and not groups:
+        rows.append(("Too few to summarise", known, np.nan))
     if "status" in risks:
         unknown = risks.loc[risks["risk"].isna(), "status"].value_counts()
         rows += [(f"None: {why}", people, np.nan) for why, people in unknown.items()]

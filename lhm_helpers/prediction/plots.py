@@ -9,7 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from lhm_helpers.cohort.privacy import SMALLEST_GROUP
-from lhm_helpers.display.figures import COLOURS, Given
+from lhm_helpers.display.figures import COLOURS, Caption, Given, panels
+from lhm_helpers.errors import InputError
+from lhm_helpers.prediction.groups import equal_groups
 from lhm_helpers.prediction.scoring import Scorer
 
 _COLOURS = [COLOURS[k] for k in (0, 1, 2, 4, 7, 9)]
@@ -30,6 +32,42 @@ def plot_roc(scorer: Scorer, risks: Mapping[str, np.ndarray], axis: Axes | None 
     axis.plot([0, 1], [0, 1], color="0.7", linewidth=0.8)
     axis.set(xlabel="1 - specificity", ylabel="Sensitivity", aspect="equal")
     axis.legend(loc="lower right", fontsize="x-small", handlelength=1.6, borderaxespad=0.1)
+    return axis
+
+
+def plot_risk_curves(risks: pd.DataFrame, axis: Axes | None = None) -> Axes:
+    """Draw the mean risk against the horizon, for each group of `risk_groups`.
+
+    Args:
+        risks: What `predict_risk` gives for a list of horizons.
+
+    Returns:
+        The axis, which is new unless `axis` gives it.
+
+    Examples:
+        >>> roles = dict(id="id", time="time", event_time="event_time", event="event")
+        >>> cohort = lhm.read_cohort(lhm.example("joint") / "one_marker.csv", **roles)
+        >>> risks = lhm.fit_joint(cohort, "y ~ time").predict_risk(cohort, 8, [1, 2, 3])
+        >>> len(lhm.plot_risk_curves(risks).lines)
+        5
+    """
+    if "horizon" not in risks:
+        raise InputError("A risk curve needs predict_risk to be given a list of horizons.")
+    curves = risks.pivot_table("risk", [key for key in ("study", "id") if key in risks], "horizon")
+    words = Caption(
+        "risk_curves",
+        "The mean predicted risk, in equal groups of people by their risk at the longest horizon.",
+        "For each group, a curve of risk that rises from zero as the horizon grows.",
+    )
+    (axis,) = panels(axis, words)
+    groups = equal_groups(curves.iloc[:, -1].to_numpy()) if len(curves) else {}
+    for k, (label, own) in reversed(list(enumerate(groups.items()))):
+        style = {"color": _COLOURS[k], "linestyle": _DASHES[k % 4], "label": label}
+        axis.plot([0, *curves.columns], [0, *curves.iloc[own].mean()], **style)
+    axis.set(xlabel="Time since the landmark", ylabel="Mean risk")
+    axis.yaxis.set_major_formatter(PercentFormatter(1))
+    if groups:
+        axis.legend()
     return axis
 
 

@@ -124,14 +124,23 @@ class Rounding:
                     )
                 covariates[name] = values.where(values.isin(large), large[0])
                 inputs[name] = inputs[name].model_copy(update={"categories": labels_of(large)})
+        for name, known in inputs.items():
+            if whole.scales.get(name) == "log" and known.bounds and name not in covariates:
+                bounds = tuple(float(f"{np.exp(end):.3g}") for end in known.bounds)
+                inputs[name] = known.model_copy(update={"bounds": bounds, "positive": True})
         return cls(replace(sample, covariates=covariates), inputs, scales)
 
     def marker(self, marker: Marker) -> StoredMarker:
         """A marker as new data will give it."""
-        if marker.name in self.sample.whole.scales:
+        scale = self.sample.whole.scales.get(marker.name)
+        if scale == "log":
+            return StoredMarker(
+                name=marker.name, expression=[[Factor(column=marker.name, kind="log")]]
+            )
+        if scale:
             raise InputError(
-                f"{marker.name!r} was transformed before the fit, and a saved model reads raw values. "
-                "Put log() in the formula instead."
+                f"A saved model reads raw values, so it cannot take {marker.name!r} as {scale}. "
+                "Use its logarithm, or no transform."
             )
         return StoredMarker.of(marker)
 

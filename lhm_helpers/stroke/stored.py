@@ -128,7 +128,7 @@ class StoredBackward(StoredModel):
 
         waves = structure.waves
         return cls(
-            markers=[StoredMarker.of(marker) for marker in fitted.markers],
+            markers=[rounding.marker(marker) for marker in fitted.markers],
             ill=[trend.terms for trend in ill],
             well=[trend.terms for trend in well],
             risk=risk.terms,

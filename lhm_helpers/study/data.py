@@ -34,6 +34,7 @@ Pairs = Annotated[list[tuple[str, str]], BeforeValidator(_as_pairs)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 CodeList = Annotated[list[str], BeforeValidator(split_codes)]
 Times = Annotated[list[float], BeforeValidator(_as_list)]
+WavesKey = Literal["false", "no"] | Times | None
 
 
 class _Loader(yaml.BaseLoader):

@@ -69,6 +69,11 @@ class Study(StudyData):
         """The columns that get a coefficient: one as a quantity, or one for each category."""
 
     @property
+    def may_change(self) -> list[str]:
+        """The factors that count at every visit. Any other enters a model at its first value."""
+        return []
+
+    @property
     def parts(self) -> list[list[str]]:
         """The columns of each part of the model. An interaction goes into each that has both."""
         return [self.factors]

@@ -21,7 +21,7 @@ from lhm_helpers.study.file import Study
 # The keys that list covariates. Each means the same in every chapter that has it.
 _KEYS = (
     *("covariates", "hazard_covariates", "doubling_covariates", "by", "trends", "candidates"),
-    *("predictors", "categories"),
+    *("predictors", "categories", "association_by", "test_together"),
 )
 
 
@@ -76,9 +76,12 @@ def without_small_categories[S: Study](
     study.check_factors(cohort, [name for name in study.factors if is_text(cohort.column(name))])
     left_out = []
     for name in dict.fromkeys(study.factors):
-        # A predictor counts at every visit. Any other covariate enters a model at its first value.
-        changes_too = name in getattr(study, "predictors", [])
-        counted = usable if changes_too else _first_values(cohort, name, people)
+        counted = _first_values(cohort, name, people)
+        if name in study.may_change:
+            # A value holds until the next, so a person with none at their usable visits has their
+            # first.
+            recorded = usable & cohort.column(name).notna().to_numpy()
+            counted = recorded | (counted & ~np.isin(cohort.person, cohort.person[recorded]))
         cohort, unused = merge_small_categories(cohort, [name], counted)
         left_out += unused
 

@@ -90,6 +90,10 @@ class CompositeStudy(Study):
         return self.outcomes
 
     @property
+    def may_change(self) -> list[str]:
+        return self.predictors
+
+    @property
     def factors(self) -> list[str]:
         return self.predictors
 

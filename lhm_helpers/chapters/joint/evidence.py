@@ -19,6 +19,8 @@ from lhm_helpers.result import estimates_layout
 from lhm_helpers.synthetic import families
 from lhm_helpers.synthetic.one_marker import OneMarker
 from lhm_helpers.synthetic.process import Process
+from lhm_helpers.synthetic.several_markers import SeveralMarkers
+from lhm_helpers.synthetic.treated import Treated
 from lhm_helpers.validation.book import Book
 from lhm_helpers.validation.trials import show_trials
 
@@ -132,10 +134,13 @@ def beside_r(book: Book) -> None:
 
     logliks = reference("loglik").set_index("term")["estimate"]
     with_slope = fit_joint(*model, knots=knots, association=["value", "slope"])
+    by_drug = fit_joint(*model, knots=knots, association_by="drug")
     level, change = (fit_shared_effects(*model, random=form) for form in ("intercept", "slope"))
     for label, name, each, se_within in [
         ("PBC, value, JM", "joint_value", fit, 0.02),
         ("PBC, value and slope, JM", "joint_value_and_slope", with_slope, 0.02),
+        ("PBC, Weibull baseline, JM", "joint_weibull", fit_joint(*model, baseline="weibull"), 0.02),
+        ("PBC, association by drug, JM", "joint_by_drug", by_drug, 0.02),
         ("PBC, shared intercept, joineR", "shared_intercept", level, 0.03),
         ("PBC, shared slope, joineR", "shared_intercept_and_slope", change, 0.03),
     ]:
@@ -169,6 +174,39 @@ def beside_r(book: Book) -> None:
         ours=np.abs(gaps).max(),
         tolerance=0.002,
         basis="a fifth of a percentage point",
+    )
+
+
+def several_beside_r(book: Book) -> None:
+    """Several markers of the PBC trial, against a separate calculation and JMbayes2."""
+    reference, validation, visits = public_data.pbc_reference, book.validation, public_data.pbc()
+
+    def fitted(name: str, rows: pd.DataFrame, **options: Any) -> JointFit:
+        formulas = [term.replace("value", "~ time") for term in reference(name)["term"]]
+        return fit_joint(standard_cohort(rows), formulas, "age + female", **options)
+
+    three = fitted("three_normal", visits, knots=reference("knots")["estimate"])
+    validation.agrees("PBC, three markers", three.summary(), reference("three_normal"), 0.03)
+    validation.add(
+        "PBC, three markers: log-likelihood",
+        "reference",
+        expected=reference("loglik").set_index("term").loc["three_normal", "estimate"],
+        ours=three.loglik,
+        tolerance=0.2,
+        basis="a tenth of what a test needs",
+    )
+    complete = visits.dropna(subset=["platelet", "spiders"])
+    five = fitted(
+        "five_mixed", complete, family={"platelet": "poisson"}, random={"spiders": "intercept"}
+    )
+    both = reference("five_mixed").merge(five.summary(), on=["part", "term"], suffixes=("_r", ""))
+    validation.add(
+        "PBC, five markers of three families, JMbayes2: worst association, in posterior SDs",
+        "reference",
+        expected=0,
+        ours=((both["estimate"] - both["estimate_r"]) / both["se_r"]).abs().max(),
+        tolerance=0.6,
+        basis="its priors and baseline differ, and its chains had not fully mixed",
     )
 
 
@@ -228,6 +266,18 @@ def hard_cases(book: Book) -> None:
     simulated = standard_cohort(settings.simulate(book.rng("shared")))
     shared = fit_shared_effects(simulated, *_MODEL, random="slope")
     book.validation.recovers("Shared effects", shared.summary(), settings.truth())
+
+    treated = standard_cohort(Treated().simulate(book.rng("treated")))
+    with_drug = fit_joint(treated, "sbp ~ time + treated", "age + treated")
+    book.validation.recovers(
+        "A drug that a high reading starts", with_drug.summary(), Treated().truth()
+    )
+
+    correlated = standard_cohort(SeveralMarkers().simulate(book.rng("several")))
+    together = fit_joint(correlated, ["y1 ~ time", "y2 ~ time", "y3 ~ time"], "age")
+    book.validation.recovers(
+        "Three correlated markers", together.summary(), SeveralMarkers().truth()
+    )
 
     lifelong = Process(running_from=24)
     simulated = standard_cohort(lifelong.simulate(book.rng("long")), age_at_entry="age_at_entry")

@@ -1,13 +1,14 @@
 """What a run of the joint chapter saves, and what its report says was found."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from lhm_helpers.chapters import references
-from lhm_helpers.cohort.cohort import COMPETING, Cohort
+from lhm_helpers.chapters.joint import methods
+from lhm_helpers.cohort.cohort import Cohort
 from lhm_helpers.cohort.covariates import covariate_names
 from lhm_helpers.cohort.describe import EVERYONE
 from lhm_helpers.cohort.design import Terms
@@ -20,36 +21,39 @@ from lhm_helpers.display.numbers import figures, in_words, intervals, p_value
 from lhm_helpers.errors import InputError, listing
 from lhm_helpers.joint.joint_fit import JointFit
 from lhm_helpers.joint.process.fit import ProcessFit
+from lhm_helpers.joint.summary import part_of
 from lhm_helpers.prediction.groups import risk_groups, who_is_at_risk
 from lhm_helpers.report.session import Run
+from lhm_helpers.splines import of_a_spline
 
 _PER_SD = "hazard_ratio_per_sd", "lower_per_sd", "upper_per_sd"
-_ASSOCIATIONS = {"value": "level", "slope": "slope", "area": "area so far", "mean": "mean so far"}
-_TRANSFORMS = {
-    "half_minimum": "zeros were replaced by half the least positive value",
-    "log": "logarithms were taken",
-    "inverse_normal": "values were replaced by the normal scores of their ranks",
-}
+_MOST_NAMED = 5
 
 
-def among_those_measured(cohort: Cohort, marker: str, *sides: Terms) -> tuple[Cohort, list[Terms]]:
-    """The cohort and terms with no category that is small among those who have a marker.
+def among_those_measured(
+    cohort: Cohort, markers: Sequence[str], *sides: Terms
+) -> tuple[Cohort, list[Terms]]:
+    """The cohort and terms with no category that is small among those who have some markers.
 
     The cohort's notes are of these further mergers only.
     """
     names = covariate_names(cohort, *sides)
-    sample = select(cohort, Marker(cohort.heading(marker)), names)
-    if is_small(len(sample.people)):
-        raise InputError(f"Fewer than ten people have {marker!r}. Set `featured` to another.")
-    counted = np.isin(cohort.person, sample.position)
-    merged, left_out = merge_small_categories(replace(cohort, notes=()), names, counted)
-    return merged, [terms.without(lambda name: name in left_out) for terms in sides]
+    for marker in markers:
+        measured = Marker(cohort.heading(marker), may_be_censored=True)
+        sample = select(cohort, measured, names, may_change=names)
+        if is_small(len(sample.people)):
+            raise InputError(f"Fewer than ten people have {marker!r}. Study another in detail.")
+        counted = np.isin(cohort.person, sample.position)
+        notes = cohort.notes if marker != markers[0] else ()
+        cohort, left_out = merge_small_categories(replace(cohort, notes=notes), names, counted)
+        sides = tuple(terms.without(left_out.__contains__) for terms in sides)
+    return cohort, list(sides)
 
 
 def scan(run: Run, table: pd.DataFrame) -> None:
     """The scan of every marker."""
-    study, saved = run.study, run.save("associations", table)
-    whole = saved[saved["stratum"] == EVERYONE]
+    saved = run.save("associations", table)
+    whole = saved[(saved["stratum"] == EVERYONE) & (saved["part"] == "association")]
     markers = whole["marker"].unique()
     fitted = whole[whole["status"] == "ok"]
     run.question(
@@ -68,26 +72,11 @@ def scan(run: Run, table: pd.DataFrame) -> None:
         check = Check("Every marker", found, failed.empty, "The table of hazard ratios says why.")
         run.judge("scan_checks", table_of([check]))
 
-    follows = in_words(_ASSOCIATIONS[kind] for kind in study.association)
-    steps = in_words(_TRANSFORMS[step] for step in study.transform)
     run.method(
-        f"We related each marker to the hazard of the event ({run.event}) in a joint model",
-        "(Wulfsohn and Tsiatis 1997; Arbeev et al. 2025), fitted by maximum likelihood with",
-        "adaptive Gauss-Hermite quadrature.",
-        f"Before fitting, {steps}." if steps else "",
-        f"The marker followed a linear mixed model in {run.adjustment(study.parts[0])}, with a",
-        f"random intercept{' and slope' if study.random == 'slope' else ''}.",
-        f"The hazard had a piecewise-constant baseline, depended on the marker's {follows}, and",
-        f"was adjusted for {run.adjustment(study.parts[1])}.",
-        "Everyone was at risk from time 0."
-        if study.as_published
-        else "People were at risk from their first measurement, or from entry if that was later.",
-        "A competing event had a hazard of its own."
-        if (run.cohort.people["event"] == COMPETING).any()
-        else "",
-        f"Standard errors were robust to clustering by {run.cohort.roles['cluster']}."
-        if "cluster" in run.cohort.roles
-        else "",
+        f"We related {'the' if len(markers) == 1 else 'each'} marker to the hazard of the event",
+        f"({run.event}) in a joint model (Wulfsohn and Tsiatis 1997; Arbeev et al. 2025),",
+        "fitted by maximum likelihood with adaptive quadrature.",
+        *methods.of_the_study(run),
         references=(references.WULFSOHN, references.ARBEEV),
     )
     if len(markers) > 1:
@@ -97,28 +86,77 @@ def scan(run: Run, table: pd.DataFrame) -> None:
         )
 
 
-def featured(run: Run, fit: JointFit) -> None:
-    """The featured marker's own model."""
-    label, ratios = fit.sample.whole.label(fit.model.marker.name), fit.hazard_ratios()
+def _label(fit: JointFit) -> str:
+    return in_words(fit.sample.whole.label(each.marker.name) for each in fit.model.trajectories)
+
+
+def _ratios(fit: JointFit, ratios: pd.DataFrame) -> list[str]:
+    """A sentence for each of the event's associations, or the five strongest."""
+    model, sentences = fit.model, []
+    each = [(own, kind) for own in model.trajectories for kind in own.associations]
+    links = ratios[ratios["part"] == "association"]
+    links = links.assign(ratio=intervals(links, *_PER_SD))
+    main = links.iloc[:: len(model.modifiers)]
+    strongest = main["p"].rank(method="first") <= _MOST_NAMED
+    for (own, kind), row, is_named in zip(each, main.itertuples(), strongest, strict=True):
+        what = methods.ASSOCIATIONS[kind.name]
+        what = f"the {what} of {own.marker.name}" if model.several else f"its {what}"
+        if is_named:
+            sentences.append(
+                f"For one SD ({figures(row.sd)}) more of {what}, the hazard ratio is {row.ratio}, "
+                f"with p {_p(row.p)}."
+            )
+    if model.several:
+        sentences.append(
+            "Each of these is between people with the same levels of the other markers."
+        )
+    if len(model.modifiers) > 1:
+        others = links.drop(main.index).dropna(subset="estimate")
+        plain = others[~of_a_spline(others["term"])]
+        factors = in_words(f"{row.ratio} for {row.term}" for row in plain.itertuples())
+        by = in_words(model.modifiers.design.terms.columns.values())
+        sentences.append(f"That is where {by} is 0, or at its reference.")
+        if len(others):
+            p = fit.wald_test("association", others["term"].tolist()).loc[0, "p"]
+            sentences.append(f"A test that it varies with {by} has p {_p(p)}.")
+        if factors:
+            sentences.append(f"Each unit multiplies the ratio by {factors}.")
+    return sentences
+
+
+def featured(run: Run, fit: JointFit, comparison: pd.DataFrame) -> None:
+    """The model that is studied in detail."""
+    label, model = _label(fit), fit.model
     summary = run.save("estimates", fit.summary())
+    ratios = run.save("hazard_ratios", fit.hazard_ratios())
+    run.save("comparison", comparison)
+    run.save("mean_trajectories", fit.mean_trajectories(run.study.trajectories_by))
+    run.individual("effects", fit.person_effects())
     run.account_for("set_aside_featured", fit)
+    if len(wild := fit.wild_values()):
+        run.individual("wild_values", wild)
+        run.say("The wild values' rows are in individual/wild_values.csv.")
     if len(curves := fit.splines()):
         run.save("splines", curves)
     run.say(*fit.sample.whole.notes)
-    each = zip(ratios.itertuples(), intervals(ratios, *_PER_SD), strict=True)
     run.finding(
-        f"The model of {label} uses {fit.visits:,} measurements of {fit.people:,} people, of whom",
-        f"{fit.events:,} had the event. It is adjusted for {run.adjustment(run.study.parts[1])}.",
+        f"The model of {label} uses {fit.visits:,} {'visits' if model.several else 'measurements'}",
+        f"of {fit.people:,} people, of whom {fit.events:,} had the event.",
+        f"It is adjusted for {run.adjustment(run.study.parts[1])}.",
+        *_ratios(fit, ratios),
         *(
-            f"For one SD ({figures(row.sd)}) more of its {_ASSOCIATIONS[row.term]}, the hazard "
-            f"ratio is {ratio}, with p {_p(row.p)}."
-            for row, ratio in each
+            run.interactions(
+                each.trend.design,
+                summary[summary["part"] == part_of(model, each)],
+                f"the trajectory of {each.marker.name}" if model.several else "its trajectory",
+            )
+            for each in model.trajectories
         ),
-        run.interactions(fit.model.trend, summary.query("part == 'marker'"), "its trajectory"),
-        run.interactions(fit.model.risk, summary.query("part == 'hazard'"), "the log hazard"),
+        run.interactions(model.risk.design, summary.query("part == 'hazard'"), "the log hazard"),
         "Intervals are 95%. These are associations, and need not be causes.",
     )
     run.judge("checks", fit.checks(), f"In the model of {label}:")
+    run.method(*methods.of_the_fit(fit))
 
 
 def _p(p: float) -> str:
@@ -142,14 +180,19 @@ def bootstrap(run: Run, table: pd.DataFrame) -> None:
     run.method(f"As a check, we refitted to {table['draws'].max()} resamples of whole clusters.")
 
 
-def risks(run: Run, fit: JointFit, table: pd.DataFrame) -> None:
-    """Each person's risk."""
+def risks(
+    run: Run, fit: JointFit, table: pd.DataFrame, curves: pd.DataFrame, markers: pd.DataFrame
+) -> None:
+    """Each person's risk, its curve over shorter horizons, and their markers at the longest."""
     landmark, horizon = run.study.landmark, run.study.horizon
-    run.individual("risks", table)
+    for name, each in [("risks", table), ("risk_curves", curves), ("predicted_markers", markers)]:
+        run.individual(name, each)
     groups = run.save("risk_groups", risk_groups(table))["Mean risk (%)"].dropna()
-    label = fit.sample.whole.label(fit.model.marker.name)
+    label = _label(fit)
     counts = who_is_at_risk(run.cohort, landmark, horizon)
     run.say(counts, f"Their risks, from {label} and the covariates, are in individual/risks.csv.")
+    if fit.model.changing:
+        run.say(f"A risk holds each of these at its last value: {listing(fit.model.changing)}.")
     if len(groups) > 1:
         run.finding(
             f"From {label}, the mean risk between times {landmark:g} and {landmark + horizon:g}",
@@ -159,13 +202,23 @@ def risks(run: Run, fit: JointFit, table: pd.DataFrame) -> None:
         )
 
 
+def saved(run: Run, fit: JointFit, threshold: float, path: str) -> None:
+    """The model that `lhm predict` applies."""
+    run.keep_model(path)
+    needed = in_words([*(each.name for each in fit.predictor.markers), *fit.predictor.covariates])
+    run.say(
+        f"The run's folder holds model.json, for lhm predict. It needs the columns {needed}, and",
+        f"calls a risk above {threshold:.1%} high. It has not been scored on other people.",
+    )
+
+
 def shared_effects(run: Run, name: str, scans: Mapping[str, pd.DataFrame]) -> None:
     """Scans of shared-effects models, by the form of their random effects."""
     if not scans:
         return
     run.save(name, pd.concat([each.assign(form=form) for form, each in scans.items()]))
     run.method(
-        "We also related each person's own random effects to a hazard with an unspecified",
+        "We also related each person's own random effects to a hazard with a flexible",
         "baseline (Henderson et al. 2000).",
         references=(references.HENDERSON,),
     )

@@ -5,17 +5,16 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from lhm_helpers.cohort.cohort import EVENT, ROLES, Cohort
+from lhm_helpers.cohort.columns import plain
 from lhm_helpers.cohort.covariates import refuse_roles
 from lhm_helpers.cohort.describe import strata_of
 from lhm_helpers.cohort.design import Terms
-from lhm_helpers.cohort.markers import Marker
-from lhm_helpers.cohort.sample import check_support, select
 from lhm_helpers.errors import InputError, require_choice
 from lhm_helpers.joint.scan import Recipe, marker_names
-from lhm_helpers.joint.transforms import transformed
+from lhm_helpers.joint.transforms import scale_of, transform_steps, transformed
 from lhm_helpers.numerics.uncertainty import FEW_CLUSTERS, FEWEST_DRAWS, MOST_DRAWS
 from lhm_helpers.prediction.groups import who_is_at_risk
-from lhm_helpers.study.data import Names, Times
+from lhm_helpers.study.data import Names, Times, WavesKey
 from lhm_helpers.study.file import Study, by_size
 
 
@@ -24,14 +23,15 @@ class JointStudy(Study):
     uses: ClassVar[tuple[str, ...]] = (
         "competing",
         "competing_time",
+        "event_after",
         "entry",
         "cluster",
         "age",
         "age_at_entry",
     )
     sections: ClassVar[dict[str, tuple[str, ...]]] = {
-        "joint": ("association", "knots"),
-        "prediction": ("landmark", "horizon"),
+        "joint": ("association", "association_by", "baseline", "knots", "test_together"),
+        "prediction": ("landmark", "horizon", "save_model", "threshold"),
         "bootstrap": ("bootstraps",),
         "shared": (),
         "process": ("by", "measurement_error"),
@@ -43,20 +43,44 @@ class JointStudy(Study):
     """The repeated markers"""
     featured: str | None = None
     """The marker studied in detail; else the strongest, or without `joint` the first"""
+    together: Names = Field(default_factory=list)
+    """Some of the markers, to study in detail in one model, in place of `featured`"""
     covariates: Names = Field(default_factory=list)
-    """Covariates of the trajectory, beside time"""
+    """Covariates of the trajectory, beside time. They may change between visits."""
     hazard_covariates: Names | None = None
     """Covariates of the hazard; else `covariates`"""
     strata: Names = Field(default_factory=list)
     """Columns whose groups are also analysed apart"""
-    transform: Names = Field(default_factory=list)
-    """`half_minimum`, `log` or `inverse_normal`, applied in the order given"""
-    association: Names = Field(default_factory=lambda: ["value"])
-    """What of the trajectory acts on the hazard: `value`, `slope`, `area` or `mean`"""
-    random: Literal["intercept", "slope"] = "slope"
-    """Each person's own `intercept`, or `slope` as well"""
+    transform: dict[str, Names] | Names = Field(default_factory=list)
+    """`half_minimum`, `log` or `inverse_normal`, applied in turn; or by marker, as `{crp: log}`"""
+    family: dict[str, str] | str | None = None
+    """`normal`, `t`, `censored`, `binary`, `poisson` or `negative_binomial`, or one by marker"""
+    association: dict[str, Names] | Names = Field(default_factory=lambda: ["value"])
+    """What acts on the hazard: the marker's `value`, `slope`, `area` or `mean`; or by marker"""
+    association_by: Names = Field(default_factory=list)
+    """Covariates of the hazard, or `time`, that the association varies with"""
+    random: dict[str, str] | str = "slope"
+    """Each person's own `intercept`, or `slope` or `spline` as well; or one by marker"""
+    errors: Literal["independent", "correlated"] | None = None
+    """Whether the errors of `together` are `correlated` at one visit; else as the residuals say"""
+    ridge: float = Field(0.0, ge=0)
+    """The precision of a normal prior on each association, per SD of its marker"""
+    baseline: Literal["spline", "piecewise", "weibull"] | None = None
+    """The baseline hazard: `spline`, `piecewise` or `weibull`; else by whether `knots` is given"""
+    baseline_by: str | None = None
+    """A column whose groups each have their own baseline hazard"""
     knots: Times | None = None
-    """The times at which the baseline hazard steps; else chosen from the events"""
+    """The times at which a piecewise baseline hazard steps"""
+    at_risk_from: Literal["entry", "first_measurement"] | None = None
+    """`entry` if all were followed from a known start, as in a trial; else `first_measurement`"""
+    waves: WavesKey = None
+    """The only times at which events were recorded, or `false` for exact times; else inferred"""
+    keep_wild: bool = False
+    """Whether to keep values far beyond all the others, even if they distort the fit"""
+    test_together: Names = Field(default_factory=list)
+    """Covariates of the hazard to give one Wald test"""
+    trajectories_by: str | None = None
+    """A covariate of the trajectory, whose groups each get a fitted mean"""
     spline: dict[str, Annotated[int, Field(ge=1, le=10)]] = Field(default_factory=dict)
     """Degrees of freedom, 1 to 10, for `time` or a covariate, as `{time: 3}`"""
     as_published: bool = False
@@ -67,6 +91,10 @@ class JointStudy(Study):
     """When risk is predicted from"""
     horizon: float | None = Field(None, gt=0)
     """How far ahead"""
+    save_model: bool = False
+    """Whether to save the model for `lhm predict`"""
+    threshold: float | None = Field(None, ge=0, le=1)
+    """The risk above which `lhm predict` calls someone high risk; else the mean risk"""
     bootstraps: int | None = Field(None, ge=FEWEST_DRAWS, le=MOST_DRAWS)
     """Refits for each marker, 10 to 10,000; else 20, 100 or 100 by `--size`"""
     by: Names = Field(default_factory=list)
@@ -76,7 +104,9 @@ class JointStudy(Study):
 
     @property
     def hazard_columns(self) -> list[str]:
-        return self.covariates if self.hazard_covariates is None else self.hazard_covariates
+        if self.hazard_covariates is not None:
+            return self.hazard_covariates
+        return [name for name in self.covariates if plain(name) != plain(self.baseline_by or "")]
 
     @property
     def parts(self) -> list[list[str]]:
@@ -91,19 +121,37 @@ class JointStudy(Study):
         return Terms.from_columns(self.parts[1], self.spline, self.pairs)
 
     @property
+    def modifiers(self) -> list[str]:
+        """`association_by`, with the time column called as the terms call it."""
+        clock = plain(self.columns.time or "time")
+        return ["time" if plain(name) == clock else name for name in self.association_by]
+
+    @property
     def options(self) -> dict[str, Any]:
-        """The keyword arguments of `fit_joint`."""
-        return self.model_dump(include={"association", "random", "knots", "as_published"})
+        """The keyword arguments of `scan_markers`."""
+        keys = ["association", "random", "family", "ridge", "baseline", "baseline_by", "knots"]
+        keys += ["at_risk_from", "keep_wild", "as_published", "transform"]
+        waves = False if isinstance(self.waves, str) else self.waves
+        return self.values_of(*keys) | {"association_by": self.modifiers, "waves": waves}
 
     def parameters(self, cohort: Cohort, size: str) -> dict[str, Any]:
-        keys = ["markers", "featured", "covariates", "strata", "transform", "association", "random"]
-        keys += ["knots", "spline", "as_published", "time_unit", "landmark", "horizon", "by"]
+        keys = ["markers", "featured", "together", "covariates", "strata", "errors", "spline", "by"]
+        keys += [
+            "test_together",
+            "trajectories_by",
+            "time_unit",
+            "landmark",
+            "horizon",
+            "threshold",
+        ]
         # Age is the process model's time scale, and so no covariate of it.
         ages = {cohort.roles.get("age"), cohort.roles.get("age_at_entry"), "age"}
         return (
             super().parameters(cohort, size)
             | self.values_of(*keys, "measurement_error")
+            | self.options
             | {
+                "model_file": "notebook_model.json" if self.save_model else None,
                 "table_by": self.table_by or next(iter(self.strata), None),
                 "hazard_covariates": self.hazard_columns,
                 "process_covariates": [
@@ -118,12 +166,29 @@ class JointStudy(Study):
         marker_names(cohort, self.markers)
         refuse_roles(cohort, self.markers)
         self.check_factors(cohort, [*self.factors, *self.strata])
-        Recipe.of(cohort, self.trajectory, self.hazard, transform=self.transform, **self.options)
-        require_choice("featured", self.featured or self.markers[0], self.markers)
+        self._recipe(cohort).require_linked(self.markers)
+        for name in [self.featured or self.markers[0], *self.together]:
+            require_choice("together" if name in self.together else "featured", name, self.markers)
+        if self.together:
+            marker_names(cohort, self.together)
+        elif self.errors is not None:
+            raise InputError(
+                "errors is for a model of several markers. List them under `together`."
+            )
+        for name in self.test_together:
+            require_choice("test_together", name, self.hazard_columns)
+        if self.trajectories_by is not None:
+            require_choice("trajectories_by", self.trajectories_by, self.covariates)
         for name in self.strata:
             strata_of(cohort, name)
         for name in self.by:
             cohort.constant(name)
+        if self.threshold is not None and not self.save_model:
+            raise InputError("threshold is for a saved model. Set save_model to true.")
+        if self.save_model and any(self._scale(n) not in ("", "log") for n in self._closer_look):
+            raise InputError(
+                "A saved model can apply no transform but the logarithm. Use that one."
+            )
 
         found = {}
         if self.landmark is None or self.horizon is None:
@@ -137,30 +202,39 @@ class JointStudy(Study):
                 raise InputError(f"{key} is for the {section} section, but {why}")
         return found
 
+    def _recipe(self, cohort: Cohort) -> Recipe:
+        return Recipe.of(cohort, self.trajectory, self.hazard, **self.options)
+
+    def _scale(self, marker: str) -> str:
+        return scale_of(transform_steps(self.transform, marker))
+
+    @property
+    def _closer_look(self) -> list[str]:
+        """The markers that may be studied in detail."""
+        return self.together or ([self.featured] if self.featured else self.markers)
+
     @property
     def responses(self) -> list[str]:
         return self.markers
 
     @property
     def factors(self) -> list[str]:
-        return [*self.covariates, *self.hazard_columns, *self.by]
+        own_baseline = [self.baseline_by] if self.baseline_by else []
+        return [*self.covariates, *self.hazard_columns, *self.by, *own_baseline]
+
+    @property
+    def may_change(self) -> list[str]:
+        return [*self.covariates, *self.hazard_columns]
 
     @property
     def groupings(self) -> list[str]:
         return self.strata
 
     def support(self, cohort: Cohort) -> tuple[list[str], list[str]]:
-        events, problems = [], []
+        events, problems, recipe = [], [], self._recipe(cohort)
         for name in self.markers:
-            marker = Marker(cohort.heading(name))
             try:
-                sample = select(
-                    transformed(cohort, name, self.transform),
-                    marker,
-                    [*self.covariates, *self.hazard_columns],
-                    as_published=self.as_published,
-                )
-                check_support(sample, marker)
+                sample = recipe.plan(transformed(cohort, name, self.transform), name).sample
                 events.append(int((sample.status == EVENT).sum()))
             except InputError as error:
                 problems.append(error.reason)

@@ -14,6 +14,8 @@ from lhm_helpers.joint.process.fit import fit_stochastic_process
 from lhm_helpers.joint.process.hypotheses import MEANINGS
 from lhm_helpers.synthetic.one_marker import OneMarker
 from lhm_helpers.synthetic.process import Process
+from lhm_helpers.synthetic.several_markers import SeveralMarkers
+from lhm_helpers.synthetic.treated import Treated
 from lhm_helpers.tasks import Store, map_tasks
 from lhm_helpers.validation.trials import Trial
 
@@ -37,10 +39,32 @@ _SHARED = Trial(
     partial(fit_shared_effects, **_TERMS, random="slope"),
 )
 _NOISY = _process(Process(visits=5, gap=3, measurement_error=0.3))
-# Each with its number of cohorts. Together they take about 45 minutes of one core.
+_TREATED = Trial(
+    Treated(people=1000), partial(fit_joint, formula="sbp ~ time + treated", hazard="age + treated")
+)
+
+
+def _several(simulator: SeveralMarkers) -> Trial:
+    families = {f"y{k + 1}": family for k, family in enumerate(simulator.families)}
+    random = {name: "intercept" for name, family in families.items() if family == "binary"}
+    formulas = [f"{name} ~ time" for name in families]
+    model = partial(fit_joint, formula=formulas, hazard="age", family=families, random=random)
+    return Trial(simulator, model)
+
+
+_MIXED = SeveralMarkers(people=500, families=("normal", "poisson", "binary"), value=(0.5, 0.4, 0.2))
+# Sixteen random effects, which two visits cannot determine, so their covariance has its penalty.
+_MANY = SeveralMarkers(
+    people=1000, families=("normal",) * 8, value=(0.5, -0.4, 0.2, *[0.0] * 5), visits=2, gap=5
+)
+# Each with its number of cohorts. Together they take about an hour of one core.
 TRIALS = {
     "Joint": (Trial(OneMarker(), _JOINT), 1000),
     "Joint, with late entry, a slope and a competing event": (_HARDER, 1000),
+    "Joint, with a drug that a high reading starts": (_TREATED, 400),
+    "Three normal markers": (_several(SeveralMarkers(people=500)), 400),
+    "A normal marker, a count and a yes/no marker": (_several(_MIXED), 200),
+    "Eight normal markers at two visits": (_several(_MANY), 200),
     "Shared effects": (_SHARED, 1000),
     "Process": (_process(Process()), 330),
     "Process, with measurement error": (_NOISY, 240),

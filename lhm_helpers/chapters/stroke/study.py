@@ -1,7 +1,7 @@
 """The study file of the stroke chapter."""
 
 from math import ceil, floor, log10
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -16,7 +16,7 @@ from lhm_helpers.prediction.groups import who_is_at_risk
 from lhm_helpers.prediction.scoring import Scorer
 from lhm_helpers.stroke.fit import MOST_MARKERS, recorded_waves
 from lhm_helpers.stroke.pipeline import Plan
-from lhm_helpers.study.data import Names, Times
+from lhm_helpers.study.data import Names, Times, WavesKey
 from lhm_helpers.study.file import Study, by_size
 
 
@@ -49,7 +49,7 @@ class StrokeStudy(Study):
     """Up to six times to predict from; else the median first visit and two horizons on"""
     horizon: float | None = Field(None, gt=0)
     """How far ahead; else from the last landmark to `tau`, or a third of the way there"""
-    waves: Literal["false", "no"] | Times | None = None
+    waves: WavesKey = None
     """The times at which events are recorded, or `false`; else detected"""
     folds: int = Field(5, ge=2, le=20)
     """Of the cross-validation, 2 to 20"""

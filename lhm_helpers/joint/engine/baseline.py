@@ -178,6 +178,12 @@ class Curves:
             each.append((owner, time, weight / self.time_scale, causes, level, basis))
         return Nodes(*map(np.concatenate, zip(*each, strict=True)))
 
+    def within(self, start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, ...]:
+        """A rule for an event's density over each interval, which any cause's knots can bend."""
+        edges = np.unique(np.concatenate([shape.edges for shape in self.shapes]))
+        owner, time, weight = replace(self.shapes[0], edges=edges).rule(start, end, self.order - 1)
+        return owner, time, weight / self.time_scale
+
     def at_events(self, time: np.ndarray, cause: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         level, basis = self.shapes[0].basis(time)
         level = level.astype(int)
@@ -253,7 +259,7 @@ def _require_events(shape: Shape, times: np.ndarray, cause: int, stratum: str) -
     if isinstance(shape, Piecewise) and not counts.all():
         edges, empty = np.r_[-np.inf, shape.knots, np.inf], counts.argmin()
         raise InputError(
-            f"No {CAUSES[cause]} falls between {edges[empty]:g} and {edges[empty + 1]:g}{among}, so "
-            "the hazard there cannot be estimated. Give knots in the units of the time column "
+            f"No {CAUSES[cause]} falls between {edges[empty]:g} and {edges[empty + 1]:g}{among}, "
+            "so the hazard there cannot be estimated. Give knots in the units of the time column "
             "with events between them, or use the default baseline."
         )

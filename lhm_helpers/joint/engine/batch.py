@@ -32,7 +32,8 @@ class Histories(NamedTuple):
 class Batch:
     """Histories whose events are at known times, with their hazards' nodes in order of history.
 
-    History i has the nodes from node_from[i] up to node_from[i + 1]. An event is a node of weight 0.
+    History i has the nodes from node_from[i] up to node_from[i + 1]. An event is a node of weight
+    0.
     """
 
     histories: Histories
@@ -49,7 +50,9 @@ class Batch:
     def of(cls, design: PersonDesign, baseline: Baseline, histories: Histories) -> "Batch":
         person, end, status = histories.person, histories.end, histories.status
         origin = np.full(len(end), design.model.clock.origin)
-        nodes, period = nodes_between(design, baseline, histories, origin)
+        span, period, *ends = design.periods.cut(person, origin, end, histories.last)
+        nodes = baseline.nodes(*ends)
+        nodes, period = nodes._replace(owner=span[nodes.owner]), period[nodes.owner]
         ending = np.flatnonzero(status)
         cause = status[ending] - 1
         events = Nodes(
@@ -71,15 +74,6 @@ class Batch:
             design.changing_risk(period, nodes.time),
             design.summaries(period, nodes.time),
         )
-
-
-def nodes_between(
-    design: PersonDesign, baseline: Baseline, histories: Histories, start: np.ndarray
-) -> tuple[Nodes, np.ndarray]:
-    """The nodes of each history's hazards from `start` to its end, and each node's period."""
-    span, period, *ends = design.periods.cut(histories.person, start, histories.end, histories.last)
-    nodes = baseline.nodes(*ends)
-    return nodes._replace(owner=span[nodes.owner]), period[nodes.owner]
 
 
 class Posterior(NamedTuple):

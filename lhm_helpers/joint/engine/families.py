@@ -81,7 +81,8 @@ class Family(ABC):
 
 
 class Normal(Family):
-    name, terms, scaled = "normal", ("sigma",), True
+    name, scaled = "normal", True
+    terms: ClassVar[tuple[str, ...]] = ("sigma",)
 
     @staticmethod
     def _sigma(s: Array) -> float:
@@ -137,7 +138,7 @@ class Censored(Normal):
 
 
 class Student(Normal):
-    """Student's t, with scale sigma. 1 / df = 1 / 200 + s^2, so normal errors give a maximum too."""
+    """Student's t, with scale sigma. As 1 / df = 1 / 200 + s^2, normal errors give a maximum."""
 
     name, terms = "t", ("sigma", "df")
     _MOST_DF = 200

@@ -6,17 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from lhm_helpers.cohort.cohort import first_of_each
-from lhm_helpers.joint.engine.baseline import Baseline, Totals
-from lhm_helpers.joint.engine.batch import Batch, Histories, Integral, Posterior, nodes_between
+from lhm_helpers.joint.engine.baseline import Baseline, Curves, Totals
+from lhm_helpers.joint.engine.batch import Batch, Histories, Integral, Posterior
 from lhm_helpers.joint.engine.general.integral import General
 from lhm_helpers.joint.engine.model import Model, PersonDesign, Visits
 from lhm_helpers.joint.engine.one_normal import OneNormal
 from lhm_helpers.joint.engine.rules import Rule
 
+MOST_COMPILED_EFFECTS = 2
+
 
 def is_one_normal(model: Model) -> bool:
     """Whether the compiled kernel, which also gives the exact Hessian, can take a model."""
-    return not model.several and model.normal == [0] and model.effects[0].stop <= 2
+    return (
+        not model.several and model.normal == [0] and model.effects[0].stop <= MOST_COMPILED_EFFECTS
+    )
 
 
 @dataclass(frozen=True)
@@ -55,19 +59,20 @@ class _Block:
 
 
 def _in_parts(
-    design: PersonDesign, baseline: Baseline, histories: Histories, order: int
+    design: PersonDesign, baseline: Baseline, histories: Histories
 ) -> tuple[Histories, np.ndarray, np.ndarray]:
     """The parts, whose each is, and their log weights."""
     within = histories.after < histories.end
     exact = np.flatnonzero(~within)
     if not within.any():
         return histories, exact, np.zeros(len(exact))
+    assert isinstance(baseline, Curves)
     some = histories.take(within)
-    nodes = nodes_between(design, baseline.refined(max(order - 1, 1)), some, some.after)[0]
-    own = nodes.cause == some.status[nodes.owner] - 1
-    owner = np.append(exact, np.flatnonzero(within)[nodes.owner[own]])
-    end = np.append(histories.end[exact], nodes.time[own])
-    log_weight = np.append(np.zeros(len(exact)), np.log(nodes.weight[own]))
+    span, _, *ends = design.periods.cut(some.person, some.after, some.end, some.last)
+    part, time, weight = baseline.within(*ends)
+    owner = np.append(exact, np.flatnonzero(within)[span[part]])
+    end = np.append(histories.end[exact], time)
+    log_weight = np.append(np.zeros(len(exact)), np.log(weight))
     by_owner = np.argsort(owner, kind="stable")
     parts = histories.take(owner[by_owner])._replace(end=end[by_owner])
     return parts, owner[by_owner], log_weight[by_owner]
@@ -90,9 +95,7 @@ class Integrals:
         self.size, self.blocks = design.model.layout.size, []
         for first in range(0, len(histories.person), at_once):
             place = slice(first, first + at_once)
-            parts, owner, log_weight = _in_parts(
-                design, baseline, histories.take(place), rule.order
-            )
+            parts, owner, log_weight = _in_parts(design, baseline, histories.take(place))
             batch = Batch.of(design, baseline, parts)
             integral = kind(design, baseline, visits, batch, rule)
             self.blocks.append(_Block(place, integral, owner, log_weight, batch.level_set))

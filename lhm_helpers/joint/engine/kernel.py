@@ -16,7 +16,8 @@ variance of that score. Nothing inverts L, so a variance may be zero.
 
 Derivatives are first found in a person's own few parameters, in this order:
 
-    mean, beta...,  L_00, L_10, L_11,  log sigma,  (risk, gamma...) by cause,  alpha by cause,  levels
+    mean, beta...,  L_00, L_10, L_11,  log sigma,  (risk, gamma...) by cause,  alpha by cause,
+    levels
 
 The functions share one file because numba's cache does not notice a change in another.
 """
@@ -199,7 +200,7 @@ def integrate(
                 hessian[k, where[other]] += s * size[other] * moments[p, power[other]]
 
     def collect(i: int, used: int) -> None:
-        """Add an integral to the totals, by the chain rule from its own parameters to the model's."""
+        """Add an integral to the totals, by the chain rule from its own parameters."""
         group, share, count = level_set[i], weight[i], len(local)
         for k in range(used):
             for g in range(count):

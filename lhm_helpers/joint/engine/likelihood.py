@@ -108,7 +108,7 @@ class Likelihood:
         return self.with_penalties(local, point)
 
     def scoring(self, point: np.ndarray) -> Local:
-        """The derivatives with a working Hessian, which is cheap, and sound far from the maximum."""
+        """The derivatives with a working Hessian: cheap, and sound far from the maximum."""
         if self.exact:
             return self(point)
         size = self.model.layout.size

@@ -269,7 +269,7 @@ class PersonDesign:
         )
 
     def summaries(self, period: np.ndarray, time: np.ndarray) -> list[np.ndarray]:
-        """For each marker, by row and entry of alpha: the features that it multiplies, and an offset.
+        """For each marker, by row and entry of alpha: the features it multiplies, and an offset.
 
         A modifier that uses time multiplies the marker's distance from `centre`. Were it the
         marker itself, the model would depend on where the marker's zero is.

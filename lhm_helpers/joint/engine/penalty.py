@@ -22,7 +22,7 @@ class Penalty:
 
     @classmethod
     def of(cls, model: Model, start: np.ndarray, on_covariance: bool, ridge: float) -> Self:
-        """On the covariance, (log det D - tr(D / D_0)) * 2 / 2, where D_0 holds the starting values.
+        """On the covariance, log det D - tr(D / D_0), where D_0 holds the starting values.
 
         That is a Wishart prior whose mode is D_0 (Chung et al. 2015, J Educ Behav Stat 40:136). It
         keeps D from turning singular, and settles what the data cannot. `ridge` is the precision of

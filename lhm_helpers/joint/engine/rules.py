@@ -35,7 +35,7 @@ def _rotations(count: int, dimensions: int, seed: int) -> np.ndarray:
 
 @cache
 def turns(dimensions: int) -> tuple[np.ndarray, np.ndarray]:
-    """Fixed rotations to deal out among people; and shifts, of up to half a step of a one-node grid.
+    """Fixed rotations to deal out among people; and shifts, to divide by the root of the nodes.
 
     Without them, everyone with the same data, such as no value above a limit, has the same error.
     """

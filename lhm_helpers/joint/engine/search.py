@@ -75,7 +75,7 @@ def _head_start(
     design: PersonDesign, baseline: Baseline, sample: Sample, penalty: Penalty, point: np.ndarray
 ) -> np.ndarray:
     """The maximum for a part of the people, if it is near enough to be believed."""
-    events = np.bincount(sample.status)[1:].min()
+    events = int(np.bincount(sample.status)[1:].min())
     every = min(events // max(_ENOUGH_EVENTS, 3 * len(point)), 20)
     if len(sample.position) < _LARGE or every < 3 or not isinstance(baseline, Curves):
         return point

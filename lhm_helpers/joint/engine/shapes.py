@@ -223,12 +223,12 @@ class Spline(Shape):
 
 
 def _onset(entry: np.ndarray, leave: np.ndarray, event_times: np.ndarray) -> float:
-    """When events begin, if that is clearly after people were first at risk. Otherwise, that time."""
+    """When events begin, if that is clearly after people were first at risk; or else that."""
     count = min(len(event_times) // 2, _FIRST_EVENTS)
     times, counts = np.unique(tied(event_times), return_counts=True)
     # The rate is of the events after the first time, up to one by which there are enough.
-    place = min(np.searchsorted(counts[1:].cumsum(), count) + 1, len(times) - 1)
-    first, later, count = times[0], times[place], counts[1 : place + 1].sum()
+    place = min(int(np.searchsorted(counts[1:].cumsum(), count)) + 1, len(times) - 1)
+    first, later, count = times[0], times[place], int(counts[1 : place + 1].sum())
     before, by_then = (np.maximum(np.minimum(leave, t) - entry, 0).sum() for t in (first, later))
     onset, start = first - (later - first) / max(place, 1), entry.min()
     is_long = onset - start > _SHORTEST_QUIET * (leave.max() - start)

@@ -23,10 +23,8 @@ def resmoothed(baseline: Curves, point: np.ndarray, local: Local) -> tuple[Curve
     places = baseline.by_cause(np.arange(size, len(point)))
     for cause, shape in enumerate(baseline.shapes):
         assert isinstance(shape, Spline)
-        bends = np.zeros((baseline.strata, len(shape.bends), len(point)))
-        for stratum, own in enumerate(places[cause]):
-            bends[stratum][:, own] = shape.bends
-        bends = bends.reshape(-1, len(point))
+        unit = np.eye(len(point))
+        bends = np.vstack([shape.bends @ unit[own] for own in places[cause]])
         solved = np.linalg.solve(-local.hessian, bends.T)
         variance, axes = np.linalg.eigh(bends @ solved)
         if variance.min() <= 0:

@@ -44,8 +44,8 @@ class Course:
 class Trajectory:
     """A marker in units of `y_scale`.
 
-    z(t) is 1; or 1 and the standardised time; or 1 and a `curve` of time. `centre` is taken off each
-    association's summary, which only moves the baseline, and steadies the search.
+    z(t) is 1; or 1 and the standardised time; or 1 and a `curve` of time. `centre` is taken off
+    each association's summary, which only moves the baseline, and steadies the search.
     """
 
     course: Course

@@ -71,9 +71,9 @@ class Options:
         given = [getattr(self, option) for option in _DEFAULTS]
         return [name for each in given if isinstance(each, Mapping) for name in each]
 
-    def require_markers(self, markers: Sequence[str]) -> None:
+    def require_markers(self, markers: Sequence[str], *also_named: str) -> None:
         """Refuse a setting for a marker that is not among these."""
-        for name in self._named():
+        for name in [*self._named(), *also_named]:
             if plain(name) not in map(plain, markers):
                 raise InputError(f"{name!r} is not among the markers. {suggestion(name, markers)}")
 

@@ -41,7 +41,7 @@ def _parsed(cohort: Cohort, formula: Formula | Sequence[Formula]) -> list[tuple[
 
 
 def covariates_of(cohort: Cohort, options: Options, *sides: Terms) -> list[str]:
-    """Every covariate, checked. `sides` are the terms of the trajectories, and then the hazard's."""
+    """Every covariate, checked. `sides` are the trajectories' terms, and then the hazard's."""
     names = covariate_names(cohort, *sides, options.modifiers, options.strata)
     in_hazard = set(map(cohort.heading, covariate_names(cohort, sides[-1])))
     if options.baseline_by is not None:

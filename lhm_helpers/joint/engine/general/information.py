@@ -108,7 +108,7 @@ def _sums(
     d = np.tensordot(weight, outer(pull, pull) - of_effects, 1)
     across = reach * by_visit[:, None, None]
     r = errors.T * by_visit @ errors - np.tensordot(by_visit, precision, 1)
-    r += np.tensordot(across, reach, [(0, 2), (0, 2)])
+    r += np.tensordot(across, reach, ((0, 2), (0, 2)))
 
     visits, first_row = (
         np.bincount(normal.owner, minlength=count),

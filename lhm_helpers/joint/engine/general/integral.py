@@ -2,7 +2,8 @@
 
 Given the normal markers, u is normal. Everything else depends on u only through a few
 combinations, so u = mean + gain @ z + a normal remainder, and only z needs a rule. The gradient
-follows from Fisher's identity, which needs each row's slope times (1, z), averaged over the posterior.
+follows from Fisher's identity, which needs each row's slope times (1, z), averaged over the
+posterior.
 """
 
 from typing import NamedTuple

@@ -88,7 +88,7 @@ class NormalRows:
     def error_scores(
         self, precision: np.ndarray, weighted: np.ndarray, covariance: np.ndarray
     ) -> np.ndarray:
-        """Twice each history's gradient in R, from P e at b's posterior mean, and its covariance."""
+        """Twice each history's gradient in R, from P e at b's mean, and b's covariance."""
         of_marker, own = self.of_marker[: self.effects], precision[self.group_pattern]
         spread = of_marker.T @ (self.products * covariance[self.group_owner]) @ of_marker
         expected = own @ spread @ own - self.group_visits[:, None, None] * own

@@ -52,7 +52,8 @@ class Rows(ABC):
         """Add the gradients in the parameters that only these rows have.
 
         Args:
-            grid: At each point of the rule: the predictors, their slopes, and each history's posterior.
+            grid: At each point of the rule: the predictors, their slopes, and each history's
+                posterior.
             slope: The posterior mean of each row's slope.
             of_factors: Each history's gradient in the factors.
         """

@@ -41,7 +41,8 @@ class FittedRule:
     """A rule is centred on each integrand's mode, and scaled by the curvature there.
 
     Markers that are not normal can make an integrand lopsided or heavy-tailed. The rule then moves
-    on to the integrand's own mean and covariance (Naylor and Smith 1982, Applied Statistics 31:214).
+    on to the integrand's own mean and covariance (Naylor and Smith 1982, Applied Statistics
+    31:214).
     """
 
     def __init__(self, groups: list[Rows], person: np.ndarray, rule: Rule) -> None:
@@ -149,7 +150,8 @@ class FittedRule:
             [grid.posterior.take(g.owner, axis=0) * s @ powers for g, s in each]
         )
         # By Stein's identity, the posterior mean of (1, x) times the log integrand's gradient is
-        # (0, -I). Taking out the rule's error in that keeps a very informative row from adding noise.
+        # (0, -I). Taking out the rule's error in that keeps a very informative row from adding
+        # noise.
         own = grid.posterior @ outer(powers, powers).reshape(len(powers), -1)
         own = own.reshape(count, 1 + dimensions, 1 + dimensions)
         of_prior = np.concatenate([grid.centre[:, None], grid.spread], axis=1) @ grid.spread.mT
