@@ -279,7 +279,7 @@ plt.show()
 marker = featured or lhm.strongest_marker(scan)
 
 # %% [markdown] tags=["section:joint"]
-# ### A closer look at one marker
+# ### A closer look
 #
 # The rest of the chapter follows this one marker. In the table of hazard ratios, the first row is
 # the marker's, and each of the others is between people with the same level of the marker.

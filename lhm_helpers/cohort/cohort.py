@@ -82,6 +82,8 @@ class Cohort:
             neither missing nor real. No model is fitted to such a column.
         scales: For each column that was transformed, the scale that it is now on.
         start_stop: Whether the source's rows were intervals of follow-up.
+        instant_events: The `id` and `event` of anyone set aside because their event came at the
+            very start of follow-up.
         unvisited: The people whom `with_unvisited` adds, if there are any.
         sides: For each column that was read with censored cells, what `beyond` is made from.
 
@@ -120,6 +122,7 @@ class Cohort:
     suspect: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     scales: Mapping[str, str] = field(default_factory=dict)
     start_stop: bool = False
+    instant_events: pd.DataFrame | None = None
     unvisited: Unvisited | None = None
     sides: limits.Sides = field(default_factory=dict)
 
@@ -280,7 +283,13 @@ class Cohort:
         visits = self.visits.iloc[rows]
         sides = {name: each[rows] for name, each in self.sides.items()}
         return replace(
-            self, visits=visits, person=person, people=chosen, unvisited=None, sides=sides
+            self,
+            visits=visits,
+            person=person,
+            people=chosen,
+            instant_events=None,
+            unvisited=None,
+            sides=sides,
         )
 
     def take(self, people: np.ndarray) -> Self:

@@ -15,6 +15,7 @@ from lhm_helpers.cohort.times import at_or_before
 from lhm_helpers.errors import InputError
 
 UNFOLLOWED = "no follow-up once measured"
+_MANY = 0.02
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -148,8 +149,7 @@ class Sample:
         """A row for each person with an event who is not here: `table`, `reason` and `event`."""
         whole = self.whole
         lost = whole.people.drop(index=self.position)
-        if whole.unvisited:
-            lost = pd.concat([lost, whole.unvisited.people])
+        lost = pd.concat([lost, whole.unvisited and whole.unvisited.people, whole.instant_events])
         reasons = self.set_aside.drop_duplicates("id", keep="last")[["id", "table", "reason"]]
         return (
             lost.loc[lost["event"] > 0, ["id", "event"]]
@@ -236,6 +236,7 @@ def select(
     as_published: bool = False,
     from_entry: bool = False,
     may_change: Collection[str] = (),
+    once_known: bool = False,
     followed: bool = True,
     until: float = np.inf,
     from_last_before_entry: bool = False,
@@ -245,7 +246,8 @@ def select(
     Nobody can have the event before the measurement that puts them in the sample, so each person
     enters at their first one, unless follow-up starts later still. `as_published` enters everyone
     at time 0. `from_entry` enters everyone when their follow-up starts, measured or not. Only the
-    covariates in `may_change` may differ between a person's rows.
+    covariates in `may_change` may differ between a person's rows. With `once_known`, entry waits in
+    the same way for the first value of a covariate that changes, or that many people lack.
 
     Unless `followed` is false, people need some time at risk before `until`.
     `unusable` gives a model's own reasons: each masks visits, or has a column for each marker.
@@ -285,6 +287,11 @@ def select(
     if not (as_published or from_entry):
         first = np.flatnonzero(kept)[first_of_each(person[kept])]
         entry[person[first]] = np.maximum(entry[person[first]], time[first])
+        for name, column in facts.items() if once_known else ():
+            if name in changing or pd.isna(column.array)[measured].sum() > _MANY * measured.sum():
+                rows = np.flatnonzero(cohort.column(name).notna())
+                first = rows[first_of_each(person[rows])]
+                entry[person[first]] = np.maximum(entry[person[first]], time[first])
     if from_last_before_entry:
         earlier = kept & at_or_before(time, entry[person])
         latest = np.full(people, -np.inf)

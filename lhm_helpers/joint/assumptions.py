@@ -109,6 +109,29 @@ def _extended(
     return _Extended(**parts, added=added), finer, tests
 
 
+def _statistic(
+    gradient: np.ndarray,
+    information: np.ndarray,
+    scores: np.ndarray,
+    tested: int,
+    cluster: pd.Series | None,
+) -> list[float]:
+    """The estimate, se, statistic, df and p of the first few of some added columns.
+
+    Away from a maximum the information need not be positive, and with few events the squares of
+    the scores can run low. So each serves in turn, and the weaker evidence counts.
+    """
+    found, chosen = [], np.eye(len(gradient))[:tested]
+    for block in (information, scores.T @ scores):
+        if np.linalg.eigvalsh(block).min() > 1e-6:
+            spread = Uncertainty(np.linalg.inv(block))
+            spread = spread if cluster is None else spread.clustered(scores, cluster)
+            step = chosen @ spread.model @ gradient
+            (statistic, p), largest = spread.wald(step, chosen), np.abs(step).argmax()
+            found.append([step[largest], spread.se(chosen)[largest], statistic, tested, p])
+    return min(found, key=lambda row: row[2], default=[np.nan] * 5)
+
+
 def score_tests(fit: JointModel, sample: Sample, effects: np.ndarray, rule: Rule) -> pd.DataFrame:
     """A row for each cause, assumption and term. `effects` is b's mean after each visit."""
     design, finer, tests = _extended(fit, sample, effects)
@@ -127,25 +150,15 @@ def score_tests(fit: JointModel, sample: Sample, effects: np.ndarray, rule: Rule
     # What is left of the new columns once the fit's own parameters have adjusted to them.
     adjustment = hessian[:, old] @ fit.uncertainty.model
     information = -hessian[:, new] - adjustment @ hessian[:, old].T
-    scores = None
-    if "cluster" in sample.people:
-        each = likelihood.person_scores(point)
-        scores = each[:, new] + each[:, old] @ adjustment.T
+    each, cluster = likelihood.person_scores(point), sample.people.get("cluster")
+    scores = each[:, new] + each[:, old] @ adjustment.T
 
     rows = []
     for cause, name in enumerate(CAUSES[: model.causes]):
         for test in tests:
             own = cause * model.added + np.array([*test.tested, *test.allowed])
-            block, found = information[np.ix_(own, own)], [np.nan] * 5
-            if np.linalg.eigvalsh(block).min() > 1e-6:
-                spread = Uncertainty(np.linalg.inv(block))
-                if scores is not None:
-                    spread = spread.clustered(scores[:, own], sample.people["cluster"])
-                chosen = np.eye(len(own))[: len(test.tested)]
-                step = chosen @ spread.model @ local.gradient[new][own]
-                statistic, p = spread.wald(step, chosen)
-                largest = np.abs(step).argmax()
-                found = [step[largest], spread.se(chosen)[largest], statistic, len(step), p]
+            given = local.gradient[new][own], information[np.ix_(own, own)], scores[:, own]
+            found = _statistic(*given, len(test.tested), cluster)
             rows.append([name, test.assumption, test.term, *found])
     return pd.DataFrame(rows, columns=columns)
 
@@ -161,6 +174,8 @@ def checks(tests: pd.DataFrame) -> list[Check]:
         fails = (rows["p"] < _LEVEL / len(rows)) & (rows["estimate"].abs() > _SIZE[assumption])
         terms = rows["term"].where(rows["cause"] == CAUSES[0], rows["term"] + " (competing event)")
         words = f"Terms that clearly depart from this: {listing(terms[fails]) or 'none'}."
+        if rows["p"].isna().any():
+            words += f" These could not be tested: {listing(terms[rows['p'].isna()])}."
         label = assumption.capitalize()
         found.append(Check(label, f"{label}. {words}", not fails.any(), advice[assumption]))
     return found

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pandas as pd
 
+from lhm_helpers.cohort.cohort import EVENT
 from lhm_helpers.cohort.design import Design, Terms
 from lhm_helpers.cohort.privacy import has_factor, rounded_inwards
 from lhm_helpers.display.checks import Check
@@ -192,6 +193,13 @@ class MarkerFit(NewtonFit):
                 "Hazard ratios may be exaggerated. Use fewer covariates.",
             )
         ]
+        lost = int((self.sample.lost_events()["event"] == EVENT).sum())
+        if lost:
+            found = (
+                f"The fit loses {lost / (self.events + lost):.1%} of the events; the limit is 10%."
+            )
+            advice = "Those left out may differ from the rest."
+            checks.append(Check("Events used", found, lost <= (self.events + lost) / 10, advice))
         if self._wild:
             found = f"Wild values that were set aside: {sum(self._wild.values()):,}."
             checks.append(

@@ -17,6 +17,7 @@ from lhm_helpers.joint.predict import JointModel
 from lhm_helpers.numerics.ragged import outer, times
 
 _WILD, _MOST_SKEWNESS, _MOST_DRIFT, _MOST_RATIO, _MOST_CORRELATION = 6, 1, 0.25, 1.5, 0.1
+_MOST_SPREAD = 1.2
 # A departure counts only if it is also this many standard errors, so that a small cohort can pass.
 _SURE = 3
 _GRID = np.linspace(-7, 7, 141)
@@ -162,6 +163,12 @@ def _of_marker(rows: pd.DataFrame, of: str) -> list[Check]:
             f"{_MOST_SKEWNESS} either way.",
             abs(skewness) <= _MOST_SKEWNESS,
             "The model takes them to be normal. Transform the marker.",
+        ),
+        Check(
+            "Spread",
+            f"The residuals{of} have an SD of {residual.std():.2f}; the limit is {_MOST_SPREAD}.",
+            residual.std() <= _MOST_SPREAD,
+            "For a count, set family to 'negative_binomial'.",
         ),
         Check(
             "Shape of the trajectory",

@@ -89,8 +89,8 @@ class StoredJoint(StoredModel, StoredCourse):
     w is `risk`, and F holds every marker's `associations`, of which area and mean count from
     `zero`. a is alpha[c]; or with `modifiers`, it has a coefficient of each of those for each
     association, and only the intercept and the terms in time multiply the reference. log h_0c has
-    the form `baseline` on its `edges`, with any `quiet` ends, and `log_baseline` holds its
-    coefficients for each of the `strata`.
+    the form `baseline` on its `edges`, with any ends that stand `apart`, and `log_baseline` holds
+    its coefficients for each of the `strata`.
 
     All the markers' b have covariance L L', and `root` is L by rows. If the normal markers' errors
     are correlated, their covariance has a like root, with the sigmas on its diagonal and
@@ -110,7 +110,7 @@ class StoredJoint(StoredModel, StoredCourse):
     association_reference: Vector
     baseline: Literal["piecewise", "spline", "weibull"] = "piecewise"
     edges: Matrix = Field(min_length=1, max_length=2)
-    quiet: list[tuple[bool, bool]] | None = None
+    apart: list[tuple[bool, bool]] | None = None
     beta: Vector
     root: Vector
     error_root: Vector = Field(default_factory=list)
@@ -181,7 +181,7 @@ class StoredJoint(StoredModel, StoredCourse):
                 "association_reference": model.association_reference,
                 "baseline": type(baseline.shapes[0]).__name__.lower(),
                 "edges": [shape.edges for shape, _ in shapes],
-                "quiet": [s.quiet for s, _ in shapes if isinstance(s, Spline)] or None,
+                "apart": [s.apart for s, _ in shapes if isinstance(s, Spline)] or None,
                 "covariance": spread.model,
                 "sandwich": spread.sandwich,
                 "clusters": spread.clusters,
@@ -193,7 +193,7 @@ class StoredJoint(StoredModel, StoredCourse):
         shapes = tuple(SHAPES[self.baseline](increasing(edges)) for edges in self.edges)
         if self.baseline == "spline":
             shapes = tuple(
-                Spline(s.edges, q) for s, q in zip(shapes, self.quiet or [], strict=True)
+                Spline(s.edges, q) for s, q in zip(shapes, self.apart or [], strict=True)
             )
         if min(map(np.size, self.edges)) < 2 or self.edges[0][0] == self.edges[0][-1]:
             raise ValueError("it covers no time")

@@ -115,7 +115,7 @@ def _ratios(fit: JointFit, ratios: pd.DataFrame) -> list[str]:
         plain = others[~of_a_spline(others["term"])]
         factors = in_words(f"{row.ratio} for {row.term}" for row in plain.itertuples())
         by = in_words(model.modifiers.design.terms.columns.values())
-        sentences.append(f"That is where {by} is 0, or at its reference.")
+        sentences.append(f"That is at 0, or the reference category, of {by}.")
         if len(others):
             p = fit.wald_test("association", others["term"].tolist()).loc[0, "p"]
             sentences.append(f"A test that it varies with {by} has p {_p(p)}.")
@@ -155,7 +155,11 @@ def featured(run: Run, fit: JointFit, comparison: pd.DataFrame) -> None:
         run.interactions(model.risk.design, summary.query("part == 'hazard'"), "the log hazard"),
         "Intervals are 95%. These are associations, and need not be causes.",
     )
-    run.judge("checks", fit.checks(), f"In the model of {label}:")
+    run.judge(
+        "checks",
+        fit.checks(),
+        f"In the model of {'the markers together' if model.several else label}:",
+    )
     run.method(*methods.of_the_fit(fit))
 
 

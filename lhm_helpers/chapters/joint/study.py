@@ -165,7 +165,7 @@ class JointStudy(Study):
     def obstacles(self, cohort: Cohort) -> dict[str, str]:
         marker_names(cohort, self.markers)
         refuse_roles(cohort, self.markers)
-        self.check_factors(cohort, [*self.factors, *self.strata])
+        self.check_factors(cohort, [*self.factors, *self.groupings])
         self._recipe(cohort).require_linked(self.markers)
         for name in [self.featured or self.markers[0], *self.together]:
             require_choice("together" if name in self.together else "featured", name, self.markers)
@@ -219,8 +219,7 @@ class JointStudy(Study):
 
     @property
     def factors(self) -> list[str]:
-        own_baseline = [self.baseline_by] if self.baseline_by else []
-        return [*self.covariates, *self.hazard_columns, *self.by, *own_baseline]
+        return [*self.covariates, *self.hazard_columns, *self.by]
 
     @property
     def may_change(self) -> list[str]:
@@ -228,7 +227,7 @@ class JointStudy(Study):
 
     @property
     def groupings(self) -> list[str]:
-        return self.strata
+        return [*self.strata, *filter(None, [self.baseline_by])]
 
     def support(self, cohort: Cohort) -> tuple[list[str], list[str]]:
         events, problems, recipe = [], [], self._recipe(cohort)

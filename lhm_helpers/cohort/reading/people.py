@@ -144,6 +144,14 @@ def _refuse_early(rows: Rows, status: pd.Series, is_last: np.ndarray) -> None:
         )
 
 
+def instant_events(people: pd.DataFrame) -> pd.DataFrame | None:
+    """Those whose event came as their follow-up began, if there are any."""
+    if not {"event", "event_time"} <= set(people):
+        return None
+    chosen = at_same_time(people["event_time"], people.get("entry", 0.0)) & (people["event"] > 0)
+    return people.loc[chosen, ["id", "event"]] if chosen.any() else None
+
+
 def _one_row_each(facts: dict[str, pd.Series], rows: Rows) -> pd.DataFrame:
     people = {}
     for role, column in ({"id": rows.ids} | facts).items():

@@ -18,7 +18,13 @@ from lhm_helpers.cohort.reading.declared import Declaration, Declared, as_floats
 from lhm_helpers.cohort.reading.events import Codes, code_events
 from lhm_helpers.cohort.reading.labels import as_categories
 from lhm_helpers.cohort.reading.numbers import DETECTION_LIMITS
-from lhm_helpers.cohort.reading.people import PERSON_ROLES, join_intervals, people_of, well_followed
+from lhm_helpers.cohort.reading.people import (
+    PERSON_ROLES,
+    instant_events,
+    join_intervals,
+    people_of,
+    well_followed,
+)
 from lhm_helpers.cohort.reading.rows import NO_VISITS, Rows
 from lhm_helpers.cohort.reading.table import LABEL_ROLES, Reading, Source, read_tables
 from lhm_helpers.cohort.reading.wide import READING, lengthen, names_of
@@ -194,6 +200,7 @@ def read_cohort(
         },
         suspect=_suspects(limits.measured(cells, sides), free, person, values),
         start_stop=start_stop,
+        instant_events=instant_events(everyone),
         sides=sides,
     )
     absent = np.setdiff1d(np.flatnonzero(np.bincount(followed[1])), present, assume_unique=True)

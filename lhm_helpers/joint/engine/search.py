@@ -19,7 +19,7 @@ from lhm_helpers.numerics.newton import Local, Maximum, maximise, with_hessian
 AGREEMENT = 0.1
 # The long first steps need only some of a large cohort.
 _LARGE, _ENOUGH_EVENTS = 10_000, 200
-_MOST_ROUNDS = 8
+_MOST_ROUNDS, _RARELY = 8, 0.02
 
 
 @dataclass(frozen=True)
@@ -134,10 +134,22 @@ def _refining(
             error = _distance(found, before, likelihood.exact)
             if not found.failure and error < AGREEMENT:
                 break
-        flat += found.failure == "flat"
+        # Without the exact Hessian, each further try is slow.
+        flat += found.failure == "flat" if likelihood.exact else bool(found.failure)
         if flat > 1:
             break
     return Search(found, likelihood, error)
+
+
+def _only_switches(design: PersonDesign, sample: Sample) -> bool:
+    """Whether a yes/no marker all but never changes back. Its variances then have no maximum."""
+    for each, y in zip(design.model.trajectories, sample.by_marker, strict=True):
+        if each.family.name == "binary":
+            seen = ~np.isnan(y)
+            changes = np.diff(y[seen])[np.diff(sample.person[seen]) == 0]
+            if min((changes > 0).sum(), (changes < 0).sum()) < _RARELY * np.abs(changes).sum():
+                return True
+    return False
 
 
 def estimate(
@@ -148,7 +160,7 @@ def estimate(
     ridge: float = 0.0,
     keep_smoothing: bool = False,
 ) -> Search:
-    """Fit a model. Several markers' covariance gets its penalty if it is large, or undetermined."""
+    """Fit a model. The random effects' covariance gets its penalty only where it needs one."""
     model = design.model
     start = np.concatenate([model.start(sample), baseline.start(design, sample)])
     smooth = isinstance(baseline, Curves) and bool(baseline.smoothing) and not keep_smoothing
@@ -160,7 +172,7 @@ def estimate(
 
     # A trial step may overflow, and the search rejects it.
     with np.errstate(all="ignore"):
-        many = model.effects[-1].stop > MANY_EFFECTS
+        many = model.effects[-1].stop > MANY_EFFECTS or _only_switches(design, sample)
         result = search(many)
         weakest = result.found.weakest[model.layout.root]
         if result.found.failure and not (many or is_one_normal(model)) and weakest @ weakest > 0.3:

@@ -16,11 +16,15 @@ from lhm_helpers.survival.pieces import Pieces
 from lhm_helpers.survival.ties import tied
 
 _DEGREE, _MOST_SEGMENTS = 3, 16
-# The prior SDs of a spline's rise over all follow-up, and of the drop to a quiet level. They matter
+# The prior SDs of a spline's rise over all follow-up, and of the step to a level apart. They matter
 # only where the data sets no limit.
 _RISE, _DROP = 30.0, 5.0
 # A stretch is quiet if it has no event, where the rate of the first few would give this many.
-_FIRST_EVENTS, _EXPECTED, _SHORTEST_QUIET = 20, 15, 0.02
+_FIRST_EVENTS, _EXPECTED = 20, 15
+# A burst has this many events, at this many times the rate that follows.
+_FEWEST_IN_BURST, _BURST = 10, 15
+# A quiet stretch is longer than this share of follow-up, and a burst is shorter.
+_BRIEF = 0.02
 
 
 @dataclass(frozen=True)
@@ -123,11 +127,11 @@ class Weibull(Shape):
 class Spline(Shape):
     """A cubic B-spline, penalised towards a straight line (Eilers and Marx 1996).
 
-    No smooth curve can follow a hazard that switches on or off. So the first stretch, or the last,
-    may be `quiet`: it then has one level of its own.
+    No smooth curve can follow a hazard that switches on or off, or that opens with a burst. So the
+    first stretch, or the last, may stand `apart`, with one level of its own.
     """
 
-    quiet: tuple[bool, bool] = (False, False)
+    apart: tuple[bool, bool] = (False, False)
 
     @classmethod
     def placed(
@@ -137,25 +141,31 @@ class Spline(Shape):
 
         The knots share out events and time alike, so that neither is ever far from one.
         """
+        first, last, middle = entry.min(), leave.max(), (since + until) / 2
         onset, stop = _onset(entry, leave, since), -_onset(-leave, -entry, -until)
-        first, last = entry.min(), leave.max()
-        times, counts = np.unique(tied((since + until) / 2), return_counts=True)
-        segments = min(round(2 * len(since) ** 0.2) - 1, _MOST_SEGMENTS)
+        if onset == first and np.array_equal(since, until):
+            onset = _end_of_burst(entry, leave, since)
+        middle = middle[middle > onset] if onset > first else middle
+        times, counts = np.unique(tied(middle), return_counts=True)
+        segments = min(round(2 * len(middle) ** 0.2) - 1, _MOST_SEGMENTS)
+        if width := np.median(until - since):
+            # Check-ups say nothing of the shape between them, so there is a coefficient for each.
+            segments = int(np.clip(round((stop - onset) / width) - _DEGREE, 1, segments))
         times = np.concatenate([[onset], times, [stop]])
-        events = np.concatenate([[0], counts.cumsum() - counts / 2, [len(since)]])
-        share = (events / len(since) + (times - onset) / (stop - onset)) / 2
+        events = np.concatenate([[0], counts.cumsum() - counts / 2, [len(middle)]])
+        share = (events / len(middle) + (times - onset) / (stop - onset)) / 2
         inner = np.interp(np.linspace(0, 1, segments + 1)[1:-1], share, times)
         return cls(
             np.unique([first, onset, *inner, stop, last]), (bool(onset > first), bool(stop < last))
         )
 
     def __len__(self) -> int:
-        return len(self._span) - 1 + _DEGREE + sum(self.quiet)
+        return len(self._span) - 1 + _DEGREE + sum(self.apart)
 
     @property
     def _span(self) -> np.ndarray:
         """The edges of the curve itself."""
-        return self.edges[int(self.quiet[0]) : len(self.edges) - self.quiet[1]]
+        return self.edges[int(self.apart[0]) : len(self.edges) - self.apart[1]]
 
     @cached_property
     def _sequence(self) -> np.ndarray:
@@ -165,7 +175,7 @@ class Spline(Shape):
         return np.concatenate([below, edges, edges[-1] + (edges[-1] - edges[-2]) * beyond])
 
     def basis(self, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        width, (early, late) = _DEGREE + 1, self.quiet
+        width, (early, late) = _DEGREE + 1, self.apart
         if len(time) == 0:
             return np.empty(0, int), np.empty((0, width))
         rows = BSpline.design_matrix(time, self._sequence, _DEGREE, extrapolate=True)
@@ -183,15 +193,15 @@ class Spline(Shape):
         """Rows that give each coefficient's distance from the line through its two neighbours."""
         # Time itself has these coefficients, which are Greville's abscissae.
         gaps = np.diff(np.convolve(self._sequence[1:-1], np.ones(_DEGREE) / _DEGREE, "valid"))
-        unit = np.eye(len(self))[int(self.quiet[0]) : len(self) - self.quiet[1]]
+        unit = np.eye(len(self))[int(self.apart[0]) : len(self) - self.apart[1]]
         share = (gaps[1:] / (gaps[1:] + gaps[:-1]))[:, None]
         return unit[1:-1] - share * unit[:-2] - (1 - share) * unit[2:]
 
     @cached_property
     def _weak(self) -> np.ndarray:
-        """The precision of the curve's rise, and of the drop to each quiet level."""
+        """The precision of the curve's rise, and of the step to each level apart."""
         ends = self.matrix(self._span[[0, -1]])
-        drops = (ends - np.eye(len(self))[[0, -1]])[list(self.quiet)]
+        drops = (ends - np.eye(len(self))[[0, -1]])[list(self.apart)]
         rows = np.vstack([np.diff(ends, axis=0) / _RISE, drops / _DROP])
         return rows.T @ rows
 
@@ -213,13 +223,37 @@ class Spline(Shape):
         return self._shown[1] @ coefficients
 
     def carried_to(self, edges: np.ndarray) -> tuple[Self, np.ndarray]:
-        other, (early, late) = type(self)(np.unique(edges), self.quiet), self.quiet
+        other, (early, late) = type(self)(np.unique(edges), self.apart), self.apart
         if len(other._span) < 2:
             return self, np.eye(len(self))
         old, new = Spline(self._span), Spline(other._span)
         time = new.rule(new.edges[:1], new.edges[-1:], 8)[1]
         of_curve = np.linalg.lstsq(new.matrix(time), old.matrix(time))[0]
         return other, block_diag(np.eye(int(early)), of_curve, np.eye(int(late)))
+
+
+def _exposure(entry: np.ndarray, leave: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Everyone's time at risk up to each of these."""
+    return np.array([np.maximum(np.minimum(leave, time) - entry, 0).sum() for time in times])
+
+
+def _end_of_burst(entry: np.ndarray, leave: np.ndarray, event_times: np.ndarray) -> float:
+    """When an opening burst of events ends, as after surgery. Without one, the earliest entry."""
+    times, counts = np.unique(tied(event_times), return_counts=True)
+    so_far, start, length = counts.cumsum(), entry.min(), leave.max() - entry.min()
+    ends = np.flatnonzero((so_far >= _FEWEST_IN_BURST) & (times - start < _BRIEF * length))
+    ends = ends[so_far[ends] + _FEWEST_IN_BURST <= so_far[-1]]
+    if len(ends) == 0:
+        return float(start)
+    ends = ends[np.unique(np.geomspace(1, len(ends), 30).round().astype(int)) - 1]
+    # Each stretch is set against the one after it, with as many events again.
+    later = np.minimum(np.searchsorted(so_far, 2 * so_far[ends]), len(times) - 1)
+    within, by_then = (_exposure(entry, leave, times[each]) for each in (ends, later))
+    ratio = so_far[ends] / within * (by_then - within) / (so_far[later] - so_far[ends])
+    if ratio.max() < _BURST:
+        return float(start)
+    end = ends[ratio.argmax()]
+    return float(times[end] + min(times[end + 1] - times[end], times[end] - start) / 2)
 
 
 def _onset(entry: np.ndarray, leave: np.ndarray, event_times: np.ndarray) -> float:
@@ -229,9 +263,9 @@ def _onset(entry: np.ndarray, leave: np.ndarray, event_times: np.ndarray) -> flo
     # The rate is of the events after the first time, up to one by which there are enough.
     place = min(int(np.searchsorted(counts[1:].cumsum(), count)) + 1, len(times) - 1)
     first, later, count = times[0], times[place], int(counts[1 : place + 1].sum())
-    before, by_then = (np.maximum(np.minimum(leave, t) - entry, 0).sum() for t in (first, later))
+    before, by_then = _exposure(entry, leave, np.array([first, later]))
     onset, start = first - (later - first) / max(place, 1), entry.min()
-    is_long = onset - start > _SHORTEST_QUIET * (leave.max() - start)
+    is_long = onset - start > _BRIEF * (leave.max() - start)
     is_quiet = later > first and count * before > _EXPECTED * (by_then - before)
     return float(onset if is_long and is_quiet else start)
 

@@ -13,7 +13,12 @@ from lhm_helpers.survival.pieces import Waves, apparent_waves, stated_waves
 from lhm_helpers.survival.ties import count_before, snapped
 
 _NEARLY_ALL, _FEWEST_EVENTS, _MOST_VISITED_WAVES = 0.9, 10, 60
+_MOST, _EARLY = 0.8, 0.7
 _MOST_LOST, _FEWEST_LOST = 0.05, 5
+_AT_THE_START = (
+    " An event at the very start is left out either way. If it came on the first day, or within "
+    "the first year of times in whole years, give it a time above zero."
+)
 
 
 def _shared_waves(cohort: Cohort, times: np.ndarray) -> np.ndarray | None:
@@ -28,23 +33,33 @@ def _shared_waves(cohort: Cohort, times: np.ndarray) -> np.ndarray | None:
 def _visit_before(cohort: Cohort, ended: np.ndarray) -> np.ndarray | None:
     """If these people's events were found at their own check-ups, each one's check-up before.
 
-    Nearly all are then dated to a visit. That is also so if people are measured as the event
-    happens, but then it comes half-way through a usual gap, on average.
+    Such events come when the next visit was due. Exact ones come, on average, half-way to it.
     """
-    time, person = cohort.time, cohort.person
-    at_end = at_same_time(time, cohort.people["event_time"].to_numpy()[person])
-    found = np.bincount(person[at_end], minlength=len(ended)) > 0
-    if cohort.start_stop or ended.sum() < _FEWEST_EVENTS or found[ended].mean() < _NEARLY_ALL:
-        return None
-    gaps, follows = np.diff(time), (np.diff(person) == 0) & (np.diff(time) > 0)
-    is_last = at_end[1:] & ended[person[1:]]
-    last, usual = gaps[follows & is_last], gaps[follows & ~is_last]
-    # A long gap is the likelier to hold an event, so the usual ones are weighted by length.
-    if len(last) == 0 or last.mean() * usual.sum() <= 0.75 * (usual @ usual):
-        return None
-    before = np.full(len(ended), -np.inf)
+    time, person, end = cohort.time, cohort.person, cohort.people["event_time"].to_numpy()
+    at_end, before = at_same_time(time, end[person]), np.full(len(ended), -np.inf)
     np.maximum.at(before, person[~at_end], time[~at_end])
-    return np.where(found, before, np.nan)[ended]
+    usual = (np.diff(person) == 0) & (np.diff(time) > 0) & ~(at_end & ended[person])[1:]
+    start, gap = time[:-1][usual], np.diff(time)[usual]
+    known = ended & np.isfinite(before)
+    if cohort.start_stop or min(known.sum(), len(gap)) < _FEWEST_EVENTS:
+        return None
+    # Gaps may lengthen over a study. A long one is the likelier to hold an event, so weighs more.
+    cuts = np.unique(np.quantile(start, np.arange(1, 8) / 8, method="lower"))
+    stage, own = (
+        np.searchsorted(cuts[cuts < start.max()], each) for each in (start, before[known])
+    )
+    due = np.bincount(stage, gap * gap) / np.bincount(stage, gap)
+    share = (end - before)[known] / due[own]
+    on_time = (_EARLY < share) & (share < 1 / _EARLY)
+    at_a_visit = np.bincount(person[at_end], minlength=len(ended))[ended] > 0
+    had_another_due = before[known] <= start.max() + gap.min() / 2
+    if on_time.mean() < _MOST and not (
+        at_a_visit.mean() >= _NEARLY_ALL
+        and had_another_due.mean() >= _MOST
+        and _EARLY < np.median(share) < 1 / _EARLY
+    ):
+        return None
+    return before[ended]
 
 
 def with_intervals(cohort: Cohort, waves: Waves) -> tuple[Cohort, list[str]]:
@@ -97,7 +112,7 @@ def after_the_event(cohort: Cohort, measured: np.ndarray) -> np.ndarray:
 
 def refuse_many_lost(sample: Sample) -> None:
     """Stop if entry at the first measurement loses many events among people who were measured."""
-    reasons = [UNFOLLOWED, "after the event"]
+    reasons = [UNFOLLOWED, "after the event", "no time under follow-up"]
     if sample.set_aside.empty or not sample.set_aside["reason"].isin(reasons).any():
         return
     lost = sample.lost_events()
@@ -110,4 +125,5 @@ def refuse_many_lost(sample: Sample) -> None:
                 "than their first measurement. Which design is this? If everyone was followed from "
                 "a known start, as in a trial, set at_risk_from to 'entry'. If being measured is "
                 "what put people in the data, set it to 'first_measurement', which leaves them out."
+                + (_AT_THE_START if sample.whole.instant_events is not None else "")
             )

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from lhm_helpers.cohort.cohort import ROLES, Cohort, require_roles
+from lhm_helpers.cohort.columns import is_text
 from lhm_helpers.cohort.covariates import covariate_names, hazard_terms
 from lhm_helpers.cohort.design import Covariates, Terms
 from lhm_helpers.cohort.markers import Formula, Marker, Markers, parse
@@ -17,7 +18,12 @@ from lhm_helpers.joint.engine.model import PREFIXES
 from lhm_helpers.joint.engine.structure import MOST_MARKERS, Structure
 from lhm_helpers.joint.engine.trajectory import Course
 from lhm_helpers.joint.preparing import follow_up
-from lhm_helpers.joint.preparing.measurements import carried_forward, family_of, isolated
+from lhm_helpers.joint.preparing.measurements import (
+    carried_forward,
+    family_of,
+    isolated,
+    refuse_twins,
+)
 from lhm_helpers.joint.preparing.options import Options
 
 WILD = "a wild value"
@@ -32,6 +38,9 @@ def _parsed(cohort: Cohort, formula: Formula | Sequence[Formula]) -> list[tuple[
         raise InputError(f"Give from 1 to {MOST_MARKERS} markers, not {len(formulas):,}.")
     parsed = [parse(cohort, each, may_be_censored=True) for each in formulas]
     names = [marker.name for marker, _ in parsed]
+    for name in [marker.name for marker, _ in parsed if marker.expression is None]:
+        if is_text(cohort.column(name)) and cohort.column(name).nunique() == 2:
+            raise InputError(f"For {name!r} to be a yes/no marker, recode its labels as 0 and 1.")
     for name in names if len(names) > 1 else []:
         if names.count(name) > 1:
             raise InputError(f"{name!r} is given twice. Give each marker one formula.")
@@ -118,6 +127,8 @@ class Plan:
             marker = replace(marker, may_be_censored=family.name == "censored")
             own = options.of(marker.name, "random"), options.associations(marker.name)
             courses.append(Course(marker, terms, family, *own, limits))
+        if len(markers) > 1:
+            refuse_twins([marker.name for marker in markers], sample.y)
         require_events(sample, Markers(tuple(markers)))
         correlated = options.errors == "correlated"
         structure = Structure(tuple(courses), risk, options.modifiers, options.strata, correlated)
@@ -132,7 +143,7 @@ class Plan:
         wild = np.zeros((len(self.cohort.person), len(courses)), bool)
         for k, (course, y) in enumerate(zip(courses, sample.by_marker, strict=True)):
             if course.family.name not in ("t", "binary"):
-                wild[sample.rows, k] = isolated(course.family.linked(y))
+                wild[sample.rows, k] = isolated(course.family.linked(y), sample.person)
         if not wild.any():
             return None
         unusable, markers = {**self.unusable, WILD: wild}, [course.marker for course in courses]
@@ -156,6 +167,7 @@ def selected(
         as_published=options.as_published and options.at_risk_from is None,
         from_entry=options.at_risk_from == "entry",
         may_change=covariates,
+        once_known=True,
     )
 
 
