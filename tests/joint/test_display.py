@@ -25,7 +25,7 @@ def test_a_right_model_passes_its_checks(seed):
 def test_each_check_fires_on_its_own_fault():
     visits = OneMarker(people=600).simulate(0)
     assert "Wild values" in failing(visits.assign(y=visits["y"].mask(visits.index == 9, 15)))
-    assert "Skewness" in failing(visits.assign(y=np.exp(0.6 * visits["y"])))
+    assert "Skewness" in failing(visits.assign(y=np.exp(0.6 * visits["y"])), keep_wild=True)
     assert "People used" in failing(visits.assign(y=visits["y"].mask(visits["id"] % 5 == 0)))
     assert "Events" in failing(OneMarker(people=150, rate=0.005).simulate(0))
     wavy = OneMarker(people=600, wave=1).simulate(0)

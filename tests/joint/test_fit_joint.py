@@ -6,8 +6,9 @@ import pytest
 
 import lhm_helpers as lhm
 from lhm_helpers.cohort.reading.read import standard_cohort
-from lhm_helpers.joint import likelihood
-from lhm_helpers.numerics.uncertainty import jacobian
+from lhm_helpers.joint.engine import search
+from lhm_helpers.joint.engine.likelihood import Likelihood
+from lhm_helpers.joint.engine.rules import Rule
 from lhm_helpers.synthetic.one_marker import OneMarker
 from lhm_helpers.validation.checks import Validation
 
@@ -133,8 +134,10 @@ def test_the_fit_accounts_for_every_row(visits):
 def test_default_knots_leave_no_piece_without_events(visits):
     waves = visits.assign(event_time=np.ceil(visits["event_time"] / 4) * 4)
     for choice in (False, True):
-        fit = lhm.fit_joint(standard_cohort(waves), *FORMULAS, as_published=choice)
-        assert fit.baseline.events.min() > 0
+        options = {"baseline": "piecewise", "waves": False, "as_published": choice}
+        fit = lhm.fit_joint(standard_cohort(waves), *FORMULAS, **options)
+        pieces = np.searchsorted(fit.knots, waves.query("event == 1")["event_time"])
+        assert set(pieces) == set(range(len(fit.knots) + 1))
 
 
 def test_a_category_without_events_does_not_look_converged(visits):
@@ -151,7 +154,7 @@ def test_a_category_without_events_does_not_look_converged(visits):
 
 
 def test_integration_that_does_not_settle_is_not_convergence(pbc, monkeypatch):
-    monkeypatch.setattr(likelihood, "RULES", ((3, 1), (5, 3)))
+    monkeypatch.setattr(search, "RULES", (Rule(3, 1), Rule(5, 3)))
     with pytest.warns(lhm.FitWarning, match="finer integration"):
         assert not lhm.fit_joint(pbc, "log_bili ~ time", knots=[]).converged
 
@@ -159,13 +162,13 @@ def test_integration_that_does_not_settle_is_not_convergence(pbc, monkeypatch):
 @pytest.mark.parametrize(
     ("formula", "options", "cause"),
     [
-        ("y ~ time + true_y", {}, "'true_y' changes within a person"),
+        ("y ~ time", {"baseline_by": "true_y"}, "'true_y' changes within a person"),
         ("y ~ time + agee", {}, "Did you mean 'age'"),
         ("y ~ time + age + I(2 * age)", {}, "combination of the other terms"),
         ("y ~ time", {"hazard": "event_time"}, "is the event_time column"),
         ("y + time", {}, "marker ~ time"),
         ("y ~ time +", {}, "Cannot read the formula"),
-        ("male ~ time", {}, "continuous marker"),
+        ("male ~ time", {}, "never changes"),
         ("age ~ time", {}, "never changes"),
         ("y ~ time", {"hazard": "time"}, "already follows time"),
         ("y ~ time", {"knots": [400]}, "No event falls between 400"),
@@ -199,12 +202,11 @@ def test_a_person_s_score_is_what_leaving_them_out_changes(function):
     cohort = standard_cohort(OneMarker(late=0.3).simulate(18))
     options = {"knots": [5]} if function is lhm.fit_joint else {"random": "slope"}
     fit = function(cohort, *FORMULAS, **options)
-    rule = next(rule for rule in likelihood.RULES if rule[0] == fit.nodes)
-    scores = likelihood.Likelihood(
-        fit.model.design(fit.sample), fit.baseline, fit.sample, rule
+    scores = Likelihood(
+        fit.model.design(fit.sample), fit.baseline, fit.sample, fit.rule, fit.penalty
     ).person_scores(fit.point)
-    slopes = jacobian(fit.model.natural, fit.point[: scores.shape[1]])
-    whole = fit.summary().head(len(slopes))
+    whole = fit.summary().query("part != 'log_baseline'")
+    slopes = fit.slopes[: len(whole)]
     for who in cohort.people.drop_duplicates("event").index:
         rest = function(cohort.take(np.delete(np.arange(fit.people), who)), *FORMULAS, **options)
         change = (whole["estimate"] - rest.summary()["estimate"].head(len(slopes))) / whole["se"]
@@ -258,7 +260,7 @@ def test_on_the_age_scale_an_association_counts_from_entry_not_birth(visits, fun
 def test_starting_from_a_tenth_of_a_large_cohort_changes_nothing(monkeypatch):
     cohort = standard_cohort(OneMarker(people=3000, late=0.3).simulate(19))
     plain = lhm.fit_joint(cohort, *FORMULAS).summary()
-    monkeypatch.setattr(likelihood, "_LARGE", 1000)
+    monkeypatch.setattr(search, "_LARGE", 1000)
     warm = lhm.fit_joint(cohort, *FORMULAS).summary()
     assert ((warm["estimate"] - plain["estimate"]).abs() < 0.01 * plain["se"]).all()
 

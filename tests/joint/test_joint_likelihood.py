@@ -2,14 +2,20 @@
 
 import numpy as np
 import pytest
-from plain_joint import FORMULAS, PlainJoint
+from plain_joint import FORMULAS, Person, PlainJoint
 
 import lhm_helpers as lhm
 from lhm_helpers import public_data
 from lhm_helpers.cohort.reading.read import standard_cohort
 from lhm_helpers.joint.engine.likelihood import Likelihood
+from lhm_helpers.joint.engine.rules import Rule
 from lhm_helpers.numerics.uncertainty import jacobian
 from lhm_helpers.synthetic.one_marker import OneMarker
+
+
+def likelihood_of(fit, rule):
+    design = fit.model.design(fit.sample)
+    return Likelihood(design, fit.baseline, fit.sample, Rule(*rule), fit.penalty)
 
 
 def late_entrants(competing=False):
@@ -42,7 +48,7 @@ def test_a_strong_association_in_few_people_is_integrated_at_its_mode():
     """In the 36 men of the PBC trial, a death can pull an integrand far from the visits' peak."""
     men = public_data.pbc().query("female == 0")
     fit = lhm.fit_joint(standard_cohort(men), "albumin ~ time + drug + age", "drug + age")
-    likelihood = Likelihood(fit.model.design(fit.sample), fit.baseline, fit.sample, (41, 8))
+    likelihood = likelihood_of(fit, (41, 8))
     point = fit.point.copy()
     point[fit.model.layout.alpha] *= 1.5
     expected = jacobian(lambda x: likelihood(x).value, point)
@@ -51,9 +57,7 @@ def test_a_strong_association_in_few_people_is_integrated_at_its_mode():
 
 def away_from_the_maximum(fit, rule):
     nudge = np.random.default_rng(0).normal(0, 0.05, len(fit.point))
-    return Likelihood(
-        fit.model.design(fit.sample), fit.baseline, fit.sample, rule
-    ), fit.point + nudge
+    return likelihood_of(fit, rule), fit.point + nudge
 
 
 def test_derivatives_match_differences():
@@ -71,12 +75,12 @@ def test_eliminating_the_jumps_gives_the_full_newton_step():
     frame, _ = late_entrants(True)
     tied = frame.assign(event_time=np.ceil(frame["event_time"]))
     cohort = standard_cohort(tied, event_value=1, competing_value=2)
-    fit = lhm.fit_shared_effects(cohort, "y ~ time", "age", random="slope")
+    fit = lhm.fit_shared_effects(cohort, "y ~ time", "age", random="slope", waves=False)
     likelihood, point = away_from_the_maximum(fit, (15, 3))
     size = fit.model.layout.size
 
     def gradient(at):
-        totals = likelihood.totals(at)
+        _, totals = likelihood.totals(at)
         later = totals.level_gradient[:0:-1].cumsum(axis=0)[::-1]
         moves = np.diff(likelihood.baseline.levels(at[size:]), axis=0)
         return np.append(totals.gradient, fit.baseline.events + (moves * later).sum(axis=1))
@@ -96,18 +100,26 @@ def test_the_step_baseline_matches_a_sum_over_every_jump():
     fit = lhm.fit_shared_effects(cohort, *FORMULAS, random="slope")
     plain, times = PlainJoint(fit), fit.baseline.times
     jumps = np.exp(fit.point[fit.model.layout.size :] + fit.model.log_baseline_shift(fit.point))
-    jumps *= fit.model.time_scale
+    jumps *= fit.model.clock.scale
     alpha, total = plain.at["association"], 0.0
+
+    def link(b):
+        return alpha["intercept"] * b[:, :1] + alpha["slope"] * b[:, 1:] * times
+
     for _, visits in frame.groupby("id"):
         person = visits.iloc[0]
-        link = alpha["intercept"] * plain.b0 + alpha["slope"] * plain.b1 * times
-        steps = jumps * np.exp(plain.at["hazard", "age"] * person["age"] + link)
-        joint = plain.measurements(visits) * np.exp(-steps @ (times <= person["event_time"]))
+        b, joint = plain.measurements(Person(visits))
+        steps, at_large = (
+            jumps * np.exp(plain.at["hazard"]["age"] * person["age"] + link(each))
+            for each in (b, plain.b)
+        )
+        joint *= np.exp(-steps @ (times <= person["event_time"]))
         if person["event"]:
             joint *= steps @ (times == person["event_time"])
-        total += np.log(joint.sum() / (plain.prior @ np.exp(-steps @ (times <= person["time"]))))
-    finely = Likelihood(fit.model.design(fit.sample), fit.baseline, fit.sample, (15, 6))(
-        fit.point
-    ).value
-    assert finely - fit.visits * np.log(fit.model.y_scale) == pytest.approx(total, abs=1e-4)
+        total += np.log(joint.sum() / (plain.prior @ np.exp(-at_large @ (times <= person["time"]))))
+    finely, y_scale = (
+        likelihood_of(fit, (15, 6))(fit.point).value,
+        fit.model.trajectories[0].y_scale,
+    )
+    assert finely - fit.visits * np.log(y_scale) == pytest.approx(total, abs=1e-4)
     assert fit.loglik == pytest.approx(total, abs=0.02)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import lhm_helpers as lhm
+from lhm_helpers import public_data
 from lhm_helpers.cohort.reading.read import standard_cohort
 from lhm_helpers.public_data import pbc_reference
 
@@ -25,17 +26,24 @@ def check(model, cohort, formulas, knots, reference, loglik):
     function, options, se_within = MODELS[model]
     knots = {"knots": knots} if function is lhm.fit_joint else {}
     fit = function(cohort, *formulas, **options, **knots)
+    assert_agrees(fit, reference, se_within, loglik)
+
+
+def loglik_of(model):
+    return pbc_reference("loglik").set_index("term").loc[model, "estimate"]
+
+
+def assert_agrees(fit, reference, se_within, loglik, loglik_within=0.02):
     reference = reference.set_index(["part", "term"])
     ours = fit.summary().set_index(["part", "term"]).loc[reference.index]
     assert (ours["estimate"] - reference["estimate"]).abs().le(0.05 * reference["se"]).all()
     assert ours["se"].to_numpy() == pytest.approx(reference["se"].to_numpy(), rel=se_within)
-    assert fit.loglik == pytest.approx(loglik, abs=0.02)
+    assert fit.loglik == pytest.approx(loglik, abs=loglik_within)
 
 
 @pytest.mark.parametrize("model", MODELS)
 def test_pbc(pbc, model):
-    loglik = pbc_reference("loglik").set_index("term").loc[model, "estimate"]
-    check(model, pbc, PBC, KNOTS, pbc_reference(model), loglik)
+    check(model, pbc, PBC, KNOTS, pbc_reference(model), loglik_of(model))
 
 
 @pytest.mark.skipif(not OMICS.exists(), reason="the omics benchmark is kept outside the project")
@@ -58,6 +66,36 @@ def test_the_omics_benchmark(model):
     reference = pd.DataFrame(rows, columns=["part", "term", "estimate", "se"])
     formulas = joint["marker"], joint["hazard"]
     check(model, standard_cohort(OMICS), formulas, joint["knots"], reference, found["loglik"])
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        ("joint_weibull", {"baseline": "weibull"}),
+        ("joint_by_drug", {"association_by": "drug", "knots": KNOTS}),
+    ],
+)
+def test_pbc_with_a_weibull_baseline_or_an_interaction(pbc, model, options):
+    assert_agrees(lhm.fit_joint(pbc, *PBC, **options), pbc_reference(model), 0.02, loglik_of(model))
+
+
+def test_three_normal_markers(pbc):
+    formulas = [f"{name} ~ time" for name in ("log_bili", "albumin", "log_protime")]
+    fit = lhm.fit_joint(pbc, formulas, "age + female", knots=KNOTS)
+    assert_agrees(fit, pbc_reference("three_normal"), 0.03, loglik_of("three_normal"), 0.2)
+
+
+def test_five_mixed_markers_are_near_jmbayes2():
+    cohort = standard_cohort(public_data.pbc().dropna(subset=["platelet", "spiders"]))
+    names = "log_bili", "albumin", "log_ast", "platelet", "spiders"
+    fit = lhm.fit_joint(
+        cohort, [f"{name} ~ time" for name in names], "age + female", at_risk_from="entry",
+        family={"platelet": "poisson"}, random={"spiders": "intercept"},
+    )  # fmt: skip
+    assert fit.visits == 1870
+    theirs = pbc_reference("five_mixed").set_index(["part", "term"])
+    ours = fit.summary().set_index(["part", "term"]).loc[theirs.index]
+    assert ((ours["estimate"] - theirs["estimate"]).abs() < 0.6 * theirs["se"]).all()
 
 
 def test_as_published_uses_the_knots_of_jm(pbc):

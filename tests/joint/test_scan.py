@@ -23,7 +23,7 @@ def test_a_scan_is_the_single_fits_with_failures_explained(visits):
     assert scan["stratum"].tolist() == ["all", "male=0", "male=1"] * 5
     status = scan.groupby("marker")["status"].first()
     assert status[AWKWARD] == "ok"
-    assert "continuous" in status["flat"]
+    assert "never changes" in status["flat"]
     assert "never measured" in status["empty"]
     assert "must hold numbers" in status["words"]
     assert scan.query("status != 'ok'")[["estimate", "q"]].isna().all(axis=None)
@@ -51,10 +51,14 @@ def test_a_scan_in_which_every_marker_fails_still_returns(visits):
         ({"markers": ["yy"]}, "Did you mean 'y'"),
         ({"markers": ["y", "Y"]}, "only once"),
         ({"strata": "age"}, "limit is 20"),
-        ({"hazard": "true_y"}, "changes within a person"),
+        ({"baseline_by": "true_y"}, "changes within a person"),
         ({"transform": "rank"}, "transform cannot be"),
-        ({"model": "shared", "knots": [3]}, "neither association nor knots"),
+        ({"model": "shared", "knots": [3]}, "does not take knots"),
         ({"jobs": 0}, "at least 1"),
+        ({"association": "none"}, "none of them can be"),
+        ({"errors": "correlated"}, "one marker at a time"),
+        ({"family": {"z": "t"}}, "not among the markers"),
+        ({"baseline_bye": "male"}, "Did you mean .baseline_by."),
     ],
 )
 def test_a_mistake_in_the_model_stops_the_scan_at_once(visits, options, cause):
@@ -121,3 +125,38 @@ def test_nor_does_one_that_a_bootstrap_draw_lacks(visits):
     cohort = standard_cohort(visits.assign(rare=visits["id"] == dead), cluster="family")
     table = lhm.bootstrap_markers(cohort, "y", hazard="rare", draws=10, jobs=1).iloc[0]
     assert (table["failed"], table["status"]) == (0, "ok")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"association_by": "male", "baseline": "weibull"},
+        {"family": {"y": "t"}, "random": "intercept", "at_risk_from": "entry"},
+        {"hazard": "age", "baseline_by": "male", "ridge": 5.0},
+    ],
+    ids=lambda options: "+".join(options),
+)
+def test_a_scan_passes_its_options_to_each_fit(visits, options):
+    cohort = standard_cohort(visits.assign(y=visits["y"].mask(visits["id"] % 20 == 0)))
+    options = {"hazard": MODEL[1]} | options
+    scan = lhm.scan_markers(cohort, "y", MODEL[0], jobs=1, **options)
+    fit = lhm.fit_joint(cohort, f"y ~ {MODEL[0]}", **options)
+    columns = ["term", "estimate", "se", "p", "hazard_ratio_per_sd"]
+    expected = fit.hazard_ratios().query("part == 'association'")
+    pd.testing.assert_frame_equal(scan[columns], expected[columns])
+    overall = fit.wald_test("association").loc[0, "p"]
+    found = scan.loc[0, ["people", "aic", "bic", "p_marker"]].tolist()
+    assert found == pytest.approx([fit.people, fit.aic, fit.bic, overall], rel=1e-6, abs=0)
+
+
+def test_detail_gives_every_term_and_cause_with_its_tests(visits):
+    visits["event"] *= 1 + (visits["id"] % 3 == 0)
+    cohort = standard_cohort(visits, event_value=1, competing_value=2)
+    scan = lhm.scan_markers(cohort, "y", *MODEL, detail=True, jobs=1)
+    fit = lhm.fit_joint(cohort, f"y ~ {MODEL[0]}", MODEL[1])
+    columns = ["cause", "part", "term", "hazard_ratio", "p"]
+    pd.testing.assert_frame_equal(scan[columns], fit.hazard_ratios()[columns])
+    tests = fit.assumption_tests().groupby("assumption")["p"].agg(list)
+    assert scan["p_proportional"].tolist() == pytest.approx(tests["proportional hazards"])
+    assert scan["p_linear"].dropna().tolist() == pytest.approx(tests["linear in the marker"])
+    assert scan["q"].notna().tolist() == [True, False, False] * 2

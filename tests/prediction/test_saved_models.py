@@ -105,14 +105,19 @@ def test_the_file_holds_the_estimates_and_errors_of_the_summary(tmp_path):
 
 
 def test_the_file_does_not_grow_with_the_cohort(tmp_path):
-    for people in (300, 3000):
-        fit = lhm.fit_joint(
-            standard_cohort(Backward(people=people).simulate(0)), "a ~ time + age", "age"
-        )
-        lhm.save_model(fit, tmp_path / str(people), horizon=3, threshold=0.1)
-    assert (tmp_path / "3000").stat().st_size == pytest.approx(
-        (tmp_path / "300").stat().st_size, rel=0.05
-    )
+    """Only a spline baseline's few further knots add to it, by way of their covariances."""
+
+    def size(people, **options):
+        cohort = standard_cohort(Backward(people=people).simulate(0))
+        fit = lhm.fit_joint(cohort, "a ~ time + age", "age", **options)
+        path = tmp_path / f"{people}-{len(options)}.json"
+        lhm.save_model(fit, path, horizon=3, threshold=0.1)
+        return path.stat().st_size, len(fit.point)
+
+    assert size(3000, knots=[3, 6]) == pytest.approx(size(300, knots=[3, 6]), rel=0.05)
+    (small, few), (large, many) = size(300), size(3000)
+    assert many - few <= 5
+    assert large / small < (many / few) ** 2
 
 
 def test_predict_gives_each_visit_the_risk_at_that_landmark(saved, frame, tmp_path):
