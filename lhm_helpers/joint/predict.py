@@ -11,9 +11,8 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
-from lhm_helpers.cohort.cohort import CENSORED, COMPETING, EVENT, Cohort, require_roles
+from lhm_helpers.cohort.cohort import CENSORED, EVENT, Cohort, require_roles
 from lhm_helpers.cohort.markers import Marker, Markers
 from lhm_helpers.cohort.sample import Sample
 from lhm_helpers.errors import InputError
@@ -148,18 +147,14 @@ class JointModel(MarkerModel):
             return logs, self.baseline.spread(scores, design.stratum[now.person])
 
         later = now._replace(end=start + horizon)
-        (before, before_score), (after, after_score) = density(now), density(later)
-        either = -np.expm1(after - before)
-        either_gradient = (1 - either)[:, None] * (before_score - after_score)
+        before, before_score = density(now)
         if self.model.causes == 1:
-            return either, either_gradient
-        (event, event_score), (other, other_score) = (
-            density(later._replace(status=np.full(len(rows), cause), after=start))
-            for cause in (EVENT, COMPETING)
-        )
-        share = expit(event - other)[:, None]
-        share_gradient = share * (1 - share) * (event_score - other_score)
-        return either * share[:, 0], share * either_gradient + either[:, None] * share_gradient
+            after, after_score = density(later)
+            chance = -np.expm1(after - before)
+            return chance, (1 - chance)[:, None] * (before_score - after_score)
+        event, event_score = density(later._replace(status=np.full(len(rows), EVENT), after=start))
+        chance = np.exp(event - before)
+        return chance, chance[:, None] * (event_score - before_score)
 
     @cached_property
     def _directions(self) -> np.ndarray:

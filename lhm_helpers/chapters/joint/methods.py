@@ -28,13 +28,6 @@ _BASELINES = {
     "piecewise": "a piecewise-constant baseline",
     "weibull": "a Weibull baseline",
 }
-_FAMILIES = {
-    "t": "Student's t errors",
-    "censored": "normal errors, censored at its limits",
-    "binary": "a Bernoulli distribution with a logit link",
-    "poisson": "a Poisson distribution with a log link",
-    "negative_binomial": "a negative binomial distribution with a log link",
-}
 
 
 def _by_marker(markers: list[str], words: Callable[[str], str]) -> str:
@@ -102,8 +95,8 @@ def of_the_fit(fit: JointFit) -> list[str]:
     if fit.penalty.on_covariance:
         sentences.append("The covariance of the random effects had a weak Wishart penalty.")
     for each in model.trajectories:
-        if each.family.name in _FAMILIES:
-            sentences.append(f"{each.marker.name} had {_FAMILIES[each.family.name]}.")
+        if each.family.name != "normal":
+            sentences.append(f"{each.marker.name} had {each.family.words}.")
     if model.changing:
         sentences.append(
             f"Each value of {in_words(model.changing)} held until the next was recorded."

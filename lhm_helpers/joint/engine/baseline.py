@@ -181,7 +181,9 @@ class Curves:
     def within(self, start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, ...]:
         """A rule for an event's density over each interval, which any cause's knots can bend."""
         edges = np.unique(np.concatenate([shape.edges for shape in self.shapes]))
-        owner, time, weight = replace(self.shapes[0], edges=edges).rule(start, end, self.order - 1)
+        owner, time, weight = replace(self.shapes[0], edges=edges).rule(
+            start, end, max(self.order - 1, 2)
+        )
         return owner, time, weight / self.time_scale
 
     def at_events(self, time: np.ndarray, cause: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -27,9 +27,10 @@ class Measured(NamedTuple):
 
 
 class Family(ABC):
-    """`terms` names its parameters in a summary. A `scaled` marker has units of its own."""
+    """`words` describes it, and `terms` names its parameters. A `scaled` marker has units."""
 
     name: ClassVar[str]
+    words: ClassVar[str]
     terms: ClassVar[tuple[str, ...]] = ()
     scaled: ClassVar[bool] = False
     # What its values must be, and what the trajectory is the course of.
@@ -81,7 +82,7 @@ class Family(ABC):
 
 
 class Normal(Family):
-    name, scaled = "normal", True
+    name, words, scaled = "normal", "normal errors", True
     terms: ClassVar[tuple[str, ...]] = ("sigma",)
 
     @staticmethod
@@ -121,7 +122,7 @@ class Normal(Family):
 class Censored(Normal):
     """Normal, but known only to lie beyond a detection limit or a ceiling."""
 
-    name = "censored"
+    name, words = "censored", "normal errors, censored at its limits"
 
     def density(self, at: Measured, m: Array, s: Array) -> Pair:
         log, slope = super().density(at, m, s)
@@ -140,7 +141,7 @@ class Censored(Normal):
 class Student(Normal):
     """Student's t, with scale sigma. As 1 / df = 1 / 200 + s^2, normal errors give a maximum."""
 
-    name, terms = "t", ("sigma", "df")
+    name, words, terms = "t", "Student's t errors", ("sigma", "df")
     _MOST_DF = 200
 
     def _df(self, s: Array) -> float:
@@ -188,6 +189,7 @@ class Student(Normal):
 
 class Binary(Family):
     name, takes, link = "binary", "0 and 1", "log odds"
+    words = "a Bernoulli distribution with a logit link"
 
     def fits(self, y: Array) -> Array:
         return (y == 0) | (y == 1)
@@ -213,6 +215,7 @@ class Binary(Family):
 
 class Poisson(Family):
     name, takes, link = "poisson", "whole numbers from 0", "log mean"
+    words = "a Poisson distribution with a log link"
 
     def fits(self, y: Array) -> Array:
         return (y >= 0) & (y == np.round(y))
@@ -242,6 +245,7 @@ class NegativeBinomial(Poisson):
     """Counts whose variance is mean + dispersion * mean^2, where dispersion = 0.0001 + s^2."""
 
     name, terms = "negative_binomial", ("dispersion",)
+    words = "a negative binomial distribution with a log link"
     _LEAST = 1e-4
 
     def start(self, sigma: float) -> Array:

@@ -115,7 +115,9 @@ class Likelihood:
         totals = Totals.empty(size, *self.baseline.levels(point[size:]).shape)
         value = add_scoring(totals, self.model, self._batches(point), point)
         if self.integrals.has_intervals:
-            value = self.sign @ self.integrals.logs(point)
+            # Those batches give only the first factor of a history with an interval.
+            value, exact = self.totals(point)
+            totals = totals._replace(gradient=exact.gradient, level_gradient=exact.level_gradient)
         return self.with_penalties(self.baseline.combine(point[size:], value, totals), point)
 
     def _batches(self, point: np.ndarray) -> Any:

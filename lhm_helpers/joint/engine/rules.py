@@ -67,3 +67,31 @@ def normal_points(dimensions: int, nodes: int) -> tuple[np.ndarray, np.ndarray]:
     points = np.sqrt(2 * half_square)[:, None, None] * np.concatenate([axes, -axes], axis=1)
     log_weight = np.log(weight / weight.sum() / points.shape[1]) + half_square
     return points.reshape(-1, dimensions).T.copy(), log_weight.repeat(points.shape[1])
+
+
+def _is_split(dimensions: int, sharp: int) -> bool:
+    return 0 < sharp <= 2 < dimensions
+
+
+@cache
+def points_for(dimensions: int, sharp: int, nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """`normal_points` for an integrand whose last few dimensions may have `sharp` features.
+
+    One or two of those get a fine rule of their own, times a coarse one for the others.
+    """
+    if not _is_split(dimensions, sharp):
+        return normal_points(dimensions, nodes)
+    coarse, fine = normal_points(dimensions - sharp, min(nodes, 5)), normal_points(sharp, nodes)
+    one, other = np.indices((len(coarse[1]), len(fine[1]))).reshape(2, -1)
+    return np.vstack([coarse[0][:, one], fine[0][:, other]]), coarse[1][one] + fine[1][other]
+
+
+@cache
+def turns_for(dimensions: int, sharp: int) -> tuple[np.ndarray, np.ndarray]:
+    """The `turns` that go with those points."""
+    if not _is_split(dimensions, sharp):
+        return turns(dimensions)
+    rotations, nudges = np.zeros((_TURNS, dimensions, dimensions)), np.zeros((_TURNS, dimensions))
+    rotations[:, :-sharp, :-sharp] = turns(dimensions - sharp)[0]
+    rotations[:, -sharp:, -sharp:], nudges[:, -sharp:] = turns(sharp)
+    return rotations, nudges

@@ -85,6 +85,14 @@ def _head_start(
     return point if trial.failure or np.diag(trial.covariance).max() > 1 else trial.point
 
 
+def _fine_value(likelihood: Likelihood, point: np.ndarray) -> float:
+    """The value by a finer rule. Errors that leave the maximum in place still add up in it."""
+    model = likelihood.model
+    steps = 1 if len(model.normal) == len(model.trajectories) else 2
+    finer = likelihood.with_rule(RULES[min(RULES.index(likelihood.rule) + steps, len(RULES) - 1)])
+    return float(finer.sign @ finer.integrals.logs(point) + finer.penalties(point).value)
+
+
 def _finished(likelihood: Likelihood, found: Maximum, error: float) -> Maximum:
     """The top itself, and the Hessian there."""
     if likelihood.exact:
@@ -101,7 +109,8 @@ def _finished(likelihood: Likelihood, found: Maximum, error: float) -> Maximum:
         known = likelihood.carry(before, coarser.carried[1].hessian)
         found = maximise(likelihood, before, known=known, tolerance=1e-5, iterations=25)
         if not found.failure and _distance(found, before, True) < 1:
-            value = likelihood.with_penalties(likelihood.plain(found.point), found.point).value
+            del coarser
+            value = _fine_value(likelihood, found.point)
             return with_hessian(found, Local(value, found.local.gradient, hessian))
     return replace(found, failure=found.failure or "stalled")
 

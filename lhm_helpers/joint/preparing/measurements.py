@@ -12,7 +12,7 @@ from lhm_helpers.joint.engine.families import FAMILIES, Family
 _PILE, _HEAP, _MOSTLY, _FEW_VALUES = 0.15, 1.2, 0.5, 6
 # A wild value is this many SDs from the median, and this many times as far as any ordinary one.
 # The gap may be narrower if a slipped decimal point would explain it.
-_FAR, _GAP, _GAP_OF_A_SLIP, _MOST_WILD = 5.0, 2.5, 1.5, 0.03
+_FAR, _GAP, _GAP_OF_A_SLIP, _MOST_WILD = 5.0, 2.5, 1.5, 0.08
 _TWINS = 0.99
 _NO_LIMITS = -np.inf, np.inf
 
@@ -95,7 +95,8 @@ def isolated(y: np.ndarray, person: np.ndarray) -> np.ndarray:
     for gap in 1 + np.flatnonzero(size[1:] > np.maximum(_GAP_OF_A_SLIP * size[:-1], far)):
         beyond = farthest[gap:]
         who, count = np.unique(person[beyond], return_counts=True)
-        is_real = ((count > 1) & (2 * count > np.bincount(person[seen])[who])).any()
+        usually = (count > 1) & (2 * count > np.bincount(person[seen])[who])
+        is_real = count[usually].sum() > len(beyond) / 2
         ordinary = np.delete(y, beyond)
         limits = max(low, np.nanmin(ordinary)), min(high, np.nanmax(ordinary))
         if not is_real and (size[gap] > _GAP * size[gap - 1] or _slipped(y[beyond], *limits).all()):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from lhm_helpers.cohort.columns import plain
 from lhm_helpers.cohort.design import Covariates, Terms
 from lhm_helpers.errors import InputError, require_choice, suggestion
@@ -45,7 +47,8 @@ class Options:
 
     def __post_init__(self) -> None:
         for name in _NOT_SHARED if self.shared else ():
-            if getattr(self, name) not in (getattr(Options, name), None):
+            given = getattr(self, name)
+            if given is not None and not np.array_equal(given, getattr(Options, name)):
                 raise InputError(f"The shared-effects model does not take {name}.")
         require_choice("errors", self.errors, ["independent", "correlated"])
         if self.at_risk_from is not None:

@@ -13,7 +13,7 @@ from lhm_helpers.cohort.design import Covariates, Terms
 from lhm_helpers.cohort.markers import Formula, Marker, Markers, parse
 from lhm_helpers.cohort.periods import refuse_clock
 from lhm_helpers.cohort.sample import Sample, require_events, require_repeated, select
-from lhm_helpers.errors import InputError
+from lhm_helpers.errors import InputError, as_list
 from lhm_helpers.joint.engine.model import PREFIXES
 from lhm_helpers.joint.engine.structure import MOST_MARKERS, Structure
 from lhm_helpers.joint.engine.trajectory import Course
@@ -31,9 +31,18 @@ _PARTS = {f"{p}{part}" for p in PREFIXES for part in ("association", "hazard", "
 _PARTS |= {"covariance", "error_correlation"}
 
 
+def _is_formula(given: object) -> bool:
+    return isinstance(given, str) and "~" in given
+
+
 def _parsed(cohort: Cohort, formula: Formula | Sequence[Formula]) -> list[tuple[Marker, Terms]]:
-    is_pair = len(formula) == 2 and isinstance(formula[0], str) and "~" not in formula[0]
-    formulas: Any = [formula] if isinstance(formula, str) or is_pair else formula
+    formulas: Any = [formula] if isinstance(formula, str) else as_list("formula", formula)
+    if len(formulas) == 2 and isinstance(formulas[0], str) and not _is_formula(formulas[1]):
+        # A column and its terms. Two bare names in a list are more likely meant as two markers.
+        if isinstance(formulas[1], str) and not isinstance(formula, tuple):
+            raise InputError(f"Give each marker a formula, such as '{formulas[0]} ~ time'.")
+        is_pair = not isinstance(formulas[1], tuple) or formulas[0] in cohort.visits
+        formulas = [formula] if is_pair else formulas
     if not 0 < len(formulas) <= MOST_MARKERS:
         raise InputError(f"Give from 1 to {MOST_MARKERS} markers, not {len(formulas):,}.")
     parsed = [parse(cohort, each, may_be_censored=True) for each in formulas]

@@ -69,16 +69,18 @@ class General:
         return self._conditional[1:]
 
     def _gain(self, point: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-        """How u moves with each entry of z, one a row."""
+        """How u moves with each entry of z, one a row. The first group's combinations come last."""
         effects = self.own.effects
         span = np.vstack([each.span(point, effects) for each in self.groups])
         if not 0 < len(span) < effects:
-            span = np.eye(effects)[: max(len(span), 1)]
+            normal_last = np.argsort(self.normal.of_marker[:effects].any(axis=1), kind="stable")
+            span = np.eye(effects)[normal_last[: max(len(span), 1)]]
         span = span / np.maximum(np.linalg.norm(span, axis=1, keepdims=True), 1e-150)
         span = span @ self.model.root(point)
         across = span @ covariance
         # A combination that cannot vary gets a row of zeros.
-        return inverse_roots(across @ span.T + 1e-12 * np.eye(len(span)))[0] @ across
+        inverse = inverse_roots(across @ span.T + 1e-12 * np.eye(len(span)))[0]
+        return inverse[:, ::-1] @ across
 
     def to_coefficients(self, group: Rows, point: np.ndarray) -> np.ndarray:
         """The matrix that turns a group's features into a column for each coefficient."""

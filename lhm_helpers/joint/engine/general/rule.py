@@ -6,7 +6,7 @@ import numpy as np
 
 from lhm_helpers.joint.engine.general.rows import MarkerRows, Rows
 from lhm_helpers.joint.engine.model import runs
-from lhm_helpers.joint.engine.rules import Rule, normal_points, turns
+from lhm_helpers.joint.engine.rules import Rule, points_for, turns_for
 from lhm_helpers.numerics.ragged import inverse_roots, outer, outer_sums, row_products, sums, times
 
 # Points this close share a mode, so that differences of gradients are smooth.
@@ -49,7 +49,10 @@ class FittedRule:
         self.groups, self.person, self.rule = groups, person, rule
         self.places = runs([len(each.owner) for each in groups])
         self.owner = np.concatenate([each.owner for each in groups])
-        self._is_lopsided = rule.nodes > 3 and any(isinstance(each, MarkerRows) for each in groups)
+        # The random effects of markers that are not normal are the last dimensions of z.
+        own = [each.effects for each in groups if isinstance(each, MarkerRows)]
+        self._sharp = sum(each.stop - each.start for each in own)
+        self._is_lopsided = rule.nodes > 3 and self._sharp > 0
         self._anchor: tuple[np.ndarray, np.ndarray] | None = None
         self._frame: tuple[np.ndarray, Frame] | None = None
 
@@ -104,7 +107,9 @@ class FittedRule:
         turn, nudge = np.eye(dimensions), np.zeros(dimensions)
         if self._is_lopsided or dimensions > 2:
             dealt = self.person * self.rule.turned
-            turn, nudge = (each.take(dealt, axis=0, mode="wrap") for each in turns(dimensions))
+            turn, nudge = (
+                each.take(dealt, axis=0, mode="wrap") for each in turns_for(dimensions, self._sharp)
+            )
 
         def on(frame: Frame, nodes: int) -> Grid:
             scale = turn @ frame.scale
@@ -112,7 +117,7 @@ class FittedRule:
                 frame.shift + (nudge[..., None, :] @ scale)[..., 0, :] / nodes**0.5, scale
             )
             centre, spread = mode + times(root.mT, frame.shift), frame.scale @ root
-            x, log_weight = normal_points(dimensions, nodes)
+            x, log_weight = points_for(dimensions, self._sharp, nodes)
             squares, bend = outer(x.T, x.T).reshape(x.shape[1], -1), spread @ spread.mT
             log = log_weight - times(spread, centre) @ x - bend.reshape(count, -1) @ squares.T / 2
             reach = row_products(self.owner, loadings, spread)
@@ -134,7 +139,7 @@ class FittedRule:
             return on(frame, self.rule.nodes)
         if self._frame is None or not np.abs(point - self._frame[0]).max() < _SAME_FRAME:
             for nodes in (5, min(self.rule.nodes, 9)):
-                frame = _by_moments(on(frame, nodes), normal_points(dimensions, nodes)[0])
+                frame = _by_moments(on(frame, nodes), points_for(dimensions, self._sharp, nodes)[0])
             self._frame = point.copy(), frame
         frame = self._frame[1]
         grid = on(frame, self.rule.nodes)
@@ -143,7 +148,7 @@ class FittedRule:
     def slope_moments(self, grid: Grid) -> np.ndarray:
         """For each row, the posterior mean of its slope times (1, z)."""
         count, dimensions = grid.centre.shape
-        x = normal_points(dimensions, self.rule.nodes)[0]
+        x = points_for(dimensions, self._sharp, self.rule.nodes)[0]
         powers = np.vstack([np.ones(x.shape[1]), x]).T
         each = zip(self.groups, grid.slopes, strict=True)
         moments = np.concatenate(
