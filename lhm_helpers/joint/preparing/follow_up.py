@@ -50,7 +50,7 @@ def _visit_before(cohort: Cohort, ended: np.ndarray) -> np.ndarray | None:
     )
     due = np.bincount(stage, gap * gap) / np.bincount(stage, gap)
     share = (end - before)[known] / due[own]
-    on_time = (_EARLY < share) & (share < 1 / _EARLY)
+    on_time = (share > _EARLY) & (share < 1 / _EARLY)
     at_a_visit = np.bincount(person[at_end], minlength=len(ended))[ended] > 0
     had_another_due = before[known] <= start.max() + gap.min() / 2
     if on_time.mean() < _MOST and not (
