@@ -82,8 +82,9 @@ fits = {"Normal": liver, "Correlated errors": shared, "t errors": robust}
 lhm.side_by_side(fits, [("association", f"{name} value") for name in markers])
 
 # %% [markdown]
-# Both fit better, and $t$ errors by far. The associations of bilirubin and albumin hardly move. That of
-# prothrombin time is uncertain in every version, so a paper should not rest on any one of them.
+# Both fit better, and $t$ errors by far. The associations of bilirubin and albumin hardly move.
+# That of prothrombin time is uncertain in every version, so a paper should not rest on any one of
+# them.
 #
 # ## A count, and a yes/no marker
 #

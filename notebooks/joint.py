@@ -265,7 +265,7 @@ def only(names, **options):
     }
 
 
-# %% tags=["section:joint", "section:several"]
+# %% tags=["section:joint"]
 work = dict(strata=strata, transform=transform, store=store)
 scan = lhm.scan_markers(cohort, markers, trajectory, hazard, **work, **by_marker, **model)
 scan
@@ -351,7 +351,7 @@ findings.featured(run, fit, comparison)
 # %% tags=["evidence", "section:joint", "hide-input"]
 evidence.like_the_paper(book, scan, fit)
 
-# %% [markdown] tags=["book-only", "slow", "section:several"]
+# %% [markdown] tags=["book-only", "slow", "section:joint"]
 # ## All the species together
 #
 # The species rise and fall together, so each one alone may only be standing in for the others. The authors
@@ -359,14 +359,14 @@ evidence.like_the_paper(book, scan, fit)
 # correlated, and the hazard adds up their associations. One assay measures every species, so their errors
 # at a visit are correlated too. Two visits cannot determine so many covariances, which therefore get a weak penalty.
 
-# %% tags=["book-only", "slow", "section:several"]
+# %% tags=["book-only", "slow", "section:joint"]
 if len(markers) > 1:
     scores = lhm.transformed(cohort, markers, transform)
     each = [(name, trajectory) for name in markers]
     whole = lhm.fit_joint(scores, each, hazard, errors="correlated", **by_marker, **model)
     display(whole.beside_scan(scan), whole.wald_test("association"))
 
-# %% [markdown] tags=["book-only", "slow", "section:several"]
+# %% [markdown] tags=["book-only", "slow", "section:joint"]
 # Given the others, each species has a much wider interval: they are too alike for the data to say which one
 # matters. The test of them all still says whether any does. In our simulation one hidden trait drives death and
 # every species reflects it, so no one species is the answer. The book's guide *Several markers at once* goes further.
@@ -425,7 +425,7 @@ if model_file:
     high = risks["risk"].mean() if threshold is None else threshold
     lhm.save_model(fit, model_file, horizon=horizon, threshold=high, overwrite=True)
 
-# %% tags=["report"]
+# %% tags=["report", "section:prediction"]
 if model_file:
     findings.saved(run, fit, high, model_file)
 

@@ -5,6 +5,7 @@ enters such a column as its estimate from the measurements so far. That is known
 like any covariate that changes, so the test is valid although the marker itself is not seen.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from lhm_helpers.cohort.design import Design
 from lhm_helpers.cohort.periods import Periods
 from lhm_helpers.cohort.sample import Sample
 from lhm_helpers.display.checks import Check
@@ -43,6 +45,16 @@ class _Extended(PersonDesign):
 
     def changing_risk(self, period: np.ndarray, time: np.ndarray) -> np.ndarray:
         return np.hstack([super().changing_risk(period, time), self.added(period, time)])
+
+
+def terms_of(risk: Design) -> dict[str, str]:
+    """The term that each of a hazard's columns is tested with, such as a whole spline."""
+    return {
+        risk.names[k]: re.sub(r"spline\((.*?), [^)]*\)", r"\1", risk.terms.label(str(term)))
+        for term, columns in zip(risk.terms.formula, risk.positions, strict=True)
+        for k in columns
+        if risk.effects[k]
+    }
 
 
 def _cut_at_visits(sample: Sample) -> tuple[Sample, np.ndarray, np.ndarray]:
@@ -97,12 +109,13 @@ def _extended(
     links = [
         named(model, each, kind.name) for each in model.trajectories for kind in each.associations
     ]
-    count, place = len(links), np.cumsum(risk.effects) - 1
+    count = len(links)
     tests = [_Test(PROPORTIONAL, name, [k], []) for k, name in enumerate(links)]
-    for term, columns in zip(risk.terms.formula, risk.positions, strict=True):
-        if risk.effects[columns].all():
-            tested = list(3 * count + place[columns])
-            tests.append(_Test(PROPORTIONAL, risk.terms.label(str(term)), tested, []))
+    terms = np.array(list(terms_of(risk).values()))
+    for term in dict.fromkeys(terms):
+        tests.append(
+            _Test(PROPORTIONAL, str(term), list(3 * count + np.flatnonzero(terms == term)), [])
+        )
     tests += [_Test(LINEAR, name, [2 * count + k], [count + k]) for k, name in enumerate(links)]
     parts = {field.name: getattr(design, field.name) for field in fields(design)}
     parts["model"] = replace(model, added=3 * count + covariates.shape[1])

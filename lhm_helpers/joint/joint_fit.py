@@ -195,9 +195,9 @@ class JointFit(MarkerFit, PredictingFit):
 
     def _people_by_test(self) -> np.ndarray:
         """A term's test rests on the fewest people that any of its columns does."""
-        behind, terms = self._people_by_term(), self.table["term"]
-        each = (behind[terms.str.startswith(term)] for term in self._score_tests["term"])
-        return np.array([min(own, default=self.people) for own in each])
+        terms = self.table["term"].map(assumptions.terms_of(self.model.risk.design))
+        fewest = self._people_by_term().groupby(terms).min()
+        return fewest.reindex(self._score_tests["term"], fill_value=self.people).to_numpy()
 
     @property
     def errors_look_correlated(self) -> bool:

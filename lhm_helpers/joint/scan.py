@@ -19,7 +19,7 @@ from lhm_helpers.cohort.small_categories import merge_small_categories
 from lhm_helpers.display.table import Table
 from lhm_helpers.errors import InputError, require_choice
 from lhm_helpers.joint import tables
-from lhm_helpers.joint.assumptions import LINEAR, PROPORTIONAL
+from lhm_helpers.joint.assumptions import LINEAR, PROPORTIONAL, terms_of
 from lhm_helpers.joint.engine.model import CAUSES
 from lhm_helpers.joint.fit import fit_plan
 from lhm_helpers.joint.fitted import MarkerFit
@@ -158,10 +158,11 @@ class Recipe:
         if not self.detail:
             return table[table["part"] == "association"].to_dict("records")
         if fit.converged and isinstance(fit, JointFit):
+            tested_as = table["term"].replace(terms_of(fit.model.risk.design))
             tests = fit.assumption_tests().pivot(
                 index=["cause", "term"], columns="assumption", values="p"
             )
-            table = table.join(tests.rename(columns=_TESTS), on=["cause", "term"])
+            table = table.join(tests.rename(columns=_TESTS), on=[table["cause"], tested_as])
         return table.assign(behind=ratios.people_behind()).to_dict("records")
 
     def slim(self, cohort: Cohort) -> Cohort:

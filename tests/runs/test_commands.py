@@ -155,7 +155,7 @@ def test_check_shows_rows_set_aside_likely_codes_and_markers_that_cannot_be_fitt
         "1 (no visit time)",
         "code for missing: 1 in 'y'",
         "match no cell: -9",
-        "'flat' takes no more than two values",
+        "'flat' never changes within a person",
         "prediction: skipped",
     ]:
         assert line in result.output

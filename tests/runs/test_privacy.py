@@ -137,8 +137,15 @@ def test_strata_keep_their_events_unless_the_rest_is_small(people, kept):
 
 
 def test_a_table_has_round_knots_and_the_fit_keeps_its_own(visits):
-    fit = lhm.fit_joint(standard_cohort(visits), "y ~ time")
-    terms = Disclosure().table(fit.summary()).query("part == 'log_baseline'")["term"].tolist()
+    def terms_of(fit):
+        return Disclosure().table(fit.summary()).query("part == 'log_baseline'")["term"].tolist()
+
+    cohort = standard_cohort(visits)
+    assert terms_of(lhm.fit_joint(cohort, "y ~ time"))[:2] == ["at 0", "at 2.4"]
+    fit = lhm.fit_joint(cohort, "y ~ time", baseline="piecewise")
+    by_sex = terms_of(lhm.fit_joint(cohort, "y ~ time", baseline="piecewise", baseline_by="male"))
+    assert by_sex == [f"male={k}: {term}" for k in (0, 1) for term in terms_of(fit)]
+    terms = terms_of(fit)
     assert terms[0] == f"to {fit.knots[0]:.1f}".removesuffix(".0")
     assert terms[-1] == f"over {fit.knots[-1]:.1f}".removesuffix(".0")
     assert len(set(terms)) == len(fit.knots) + 1

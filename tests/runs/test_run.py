@@ -164,9 +164,15 @@ def test_ids_are_only_under_individual(out):
         for path in out.rglob("*")
         if path.is_file() and b"SECRET" in path.read_bytes()
     }
-    assert named == {
-        f"individual/{name}.csv" for name in ["risks", "set_aside", "set_aside_featured"]
-    }
+    own = [
+        "risks",
+        "risk_curves",
+        "predicted_markers",
+        "effects",
+        "set_aside",
+        "set_aside_featured",
+    ]
+    assert named == {f"individual/{name}.csv" for name in own}
 
 
 @pytest.mark.notebook
