@@ -28,8 +28,8 @@ if (model == "JM") {
   line <- function(name) {
     fixed <- reformulate("time", name)
     switch(name,
-      platelet = do.call(mixed_model, list(fixed, ~ time | id, visits, poisson())),
-      spiders = do.call(mixed_model, list(fixed, ~ 1 | id, visits, binomial())),
+      platelet = do.call(mixed_model, list(fixed, random = ~ time | id, data = visits, family = poisson())),
+      spiders = do.call(mixed_model, list(fixed, random = ~ 1 | id, data = visits, family = binomial())),
       do.call(lme, list(fixed, random = ~ time | id, data = visits,
                         control = lmeControl(opt = "optim"))))
   }

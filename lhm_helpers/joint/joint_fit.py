@@ -116,10 +116,10 @@ class JointFit(MarkerFit, PredictingFit):
         is held at its last value.
 
         Returns:
-            A row for each `id`, `marker` and `time`. `estimate`, `lower` and `upper` (95%) are of
-            the true level: for a yes/no marker a chance, and for a count a mean. `measured_lower`
-            and `measured_upper` add the error of one measurement. `status` says why if there are
-            none.
+            A row for each `id`, `marker` and `time`. `estimate` (the median), `lower` and `upper`
+            (95%) are of the true level: for a yes/no marker a chance, and for a count a rate.
+            `measured_lower` and `measured_upper` add the error of one measurement. `status` says
+            why if there are none.
         """
         return self.predictor.predict_marker(cohort, landmark, times)
 

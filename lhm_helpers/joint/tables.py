@@ -45,7 +45,7 @@ def alone_and_together(rows: pd.DataFrame) -> pd.DataFrame:
 
 def assumptions(rows: pd.DataFrame) -> pd.DataFrame:
     shown = {"Assumption": rows["assumption"].str.capitalize(), "Term": rows["term"]}
-    numbers = {"Departure": rows["estimate"].map("{:.2f}".format), "p": rows["p"].map(p_value)}
+    numbers = {"Departure": rows["estimate"].map("{:z.2f}".format), "p": rows["p"].map(p_value)}
     return _with_cause(rows, shown | numbers)
 
 

@@ -69,6 +69,15 @@ def test_ratios_per_sd_are_the_same_in_days_and_years(frame, function, options):
     assert years["hazard_ratio_per_sd"].max() > 1.5
 
 
+def test_tables_built_again_for_each_pass_give_the_same_fit(monkeypatch):
+    cohort = standard_cohort(OneMarker(people=4500).simulate(0))
+    kept = lhm.fit_joint(cohort, "y ~ time", "age")
+    monkeypatch.setattr("lhm_helpers.joint.engine.integrals.MOST_KEPT_HISTORIES", 4096)
+    pd.testing.assert_frame_equal(
+        lhm.fit_joint(cohort, "y ~ time", "age").summary(), kept.summary()
+    )
+
+
 def test_information_criteria_count_the_parameters(cohort, fit):
     plain = lhm.fit_joint(cohort, *FORMULAS, knots=[5])
     count = len(plain.summary())

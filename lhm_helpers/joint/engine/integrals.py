@@ -1,6 +1,7 @@
 """Many likelihood integrals, in batches, with events that may be known only within an interval."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from lhm_helpers.joint.engine.rules import Rule
 from lhm_helpers.numerics.ragged import outer
 
 MOST_COMPILED_EFFECTS = 2
+MOST_KEPT_HISTORIES = 200_000
 
 
 def is_one_normal(model: Model) -> bool:
@@ -24,11 +26,30 @@ def is_one_normal(model: Model) -> bool:
     )
 
 
+def _kind(model: Model) -> type[OneNormal | General]:
+    return OneNormal if is_one_normal(model) else General
+
+
 class _Block(NamedTuple):
     place: slice
     parts: Parts
     integral: Integral
     level_set: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        design: PersonDesign,
+        baseline: Baseline,
+        visits: Visits,
+        histories: Histories,
+        rule: Rule,
+        place: slice,
+    ) -> "_Block":
+        kind = _kind(design.model)
+        parts = Parts.of(design, baseline, histories.take(place), subtract=kind is not General)
+        batch = Batch.of(design, baseline, parts.histories)
+        return cls(place, parts, kind(design, baseline, visits, batch, rule), batch.level_set)
 
     def shares(self, point: np.ndarray) -> np.ndarray:
         """Each part's share of its factor."""
@@ -51,15 +72,20 @@ class Integrals:
         # After a covariate changes, a running mean bends as 1 / t, which takes another node.
         means = any(k.name == "mean" for each in model.trajectories for k in each.associations)
         baseline = baseline.refined(rule.order + (means and bool(model.changing)))
-        kind = OneNormal if is_one_normal(design.model) else General
-        at_once = kind.at_once(design.model, rule)
-        self.size, self.blocks = design.model.layout.size, []
-        for first in range(0, len(histories.person), at_once):
-            place = slice(first, first + at_once)
-            parts = Parts.of(design, baseline, histories.take(place), subtract=kind is not General)
-            batch = Batch.of(design, baseline, parts.histories)
-            integral = kind(design, baseline, visits, batch, rule)
-            self.blocks.append(_Block(place, parts, integral, batch.level_set))
+        kind = _kind(model)
+        at_once = kind.at_once(model, rule)
+        firsts = range(0, len(histories.person), at_once)
+        self.size, self._places = model.layout.size, [slice(k, k + at_once) for k in firsts]
+        self._block = partial(_Block.of, design, baseline, visits, histories, rule)
+        # A general integral carries its modes from call to call, so it must be kept.
+        kept = None if kind is General else MOST_KEPT_HISTORIES // at_once
+        self._kept = list(map(self._block, self._places[:kept]))
+
+    @property
+    def blocks(self) -> Iterator[_Block]:
+        """Those past the limit are built again for each pass, which bounds the memory."""
+        yield from self._kept
+        yield from map(self._block, self._places[len(self._kept) :])
 
     @property
     def has_intervals(self) -> bool:

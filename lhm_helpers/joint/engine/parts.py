@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lhm_helpers.cohort.cohort import first_of_each
 from lhm_helpers.joint.engine.baseline import Baseline, Curves
@@ -50,7 +51,7 @@ class Parts:
         shared = is_long[node]
         # Each of these is: the history, which of its factors, and the parts' end, status and
         # weight.
-        groups = [
+        groups: list[tuple[ArrayLike, ...]] = [
             (exact, 0, whole.end[exact], whole.status[exact], 1.0),
             (node, 0, time, whole.status[node], weight),
             (long, 1, whole.after[long], 0, 1.0),
