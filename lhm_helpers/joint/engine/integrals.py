@@ -16,7 +16,7 @@ from lhm_helpers.joint.engine.rules import Rule
 from lhm_helpers.numerics.ragged import outer
 
 MOST_COMPILED_EFFECTS = 2
-MOST_KEPT_HISTORIES = 200_000
+MOST_KEPT_HISTORIES = 100_000
 
 
 def is_one_normal(model: Model) -> bool:
